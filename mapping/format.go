@@ -1,0 +1,118 @@
+package mapping
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// Format says how a value's bytes appear in the envelope.
+type Format string
+
+// The formats. The zero Format is JSON.
+const (
+	// JSON is one JSON value in UTF-8.
+	JSON Format = "json"
+	// Text appears as a string, or as {"$base64": "..."} if it is not UTF-8.
+	Text Format = "text"
+	// Bytes always appears as {"$base64": "..."}.
+	Bytes Format = "bytes"
+)
+
+// Codec converts between records and envelopes.
+type Codec struct {
+	// Source is the format of the values that are read. The default is JSON.
+	Source Format
+	// Target is the format of the values that are written. The default is Source.
+	Target Format
+}
+
+func (c Codec) source() Format {
+	if c.Source == "" {
+		return JSON
+	}
+	return c.Source
+}
+
+func (c Codec) target() Format {
+	if c.Target == "" {
+		return c.source()
+	}
+	return c.Target
+}
+
+func (f Format) decode(data []byte) (any, error) {
+	if data == nil {
+		return nil, nil
+	}
+	switch f {
+	case JSON:
+		return decodeJSON(data)
+	case Text:
+		return showBytes(data), nil
+	case Bytes:
+		return showBase64(data), nil
+	}
+	return nil, fmt.Errorf("unknown format %q", string(f))
+}
+
+func (f Format) encode(v any) ([]byte, error) {
+	if v == nil {
+		return nil, nil
+	}
+	switch f {
+	case JSON:
+		return encodeJSON(v)
+	case Text, Bytes:
+		return takeBytes(v)
+	}
+	return nil, fmt.Errorf("unknown format %q", string(f))
+}
+
+const base64Field = "$base64"
+
+// showBytes returns a key, a header or a text value as it appears in the envelope.
+func showBytes(data []byte) any {
+	switch {
+	case data == nil:
+		return nil
+	case utf8.Valid(data):
+		return string(data)
+	}
+	return showBase64(data)
+}
+
+func showBase64(data []byte) any {
+	return map[string]any{base64Field: base64.StdEncoding.EncodeToString(data)}
+}
+
+// takeBytes reverses showBytes. Any other JSON value becomes its compact text.
+func takeBytes(v any) ([]byte, error) {
+	switch v := v.(type) {
+	case nil:
+		return nil, nil
+	case string:
+		return append([]byte{}, v...), nil
+	}
+	encoded, ok := base64Of(v)
+	if !ok {
+		return encodeJSON(v)
+	}
+	text, ok := encoded.(string)
+	if !ok {
+		return nil, errors.New("$base64 must be a string")
+	}
+	data, err := base64.StdEncoding.AppendDecode([]byte{}, []byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("$base64: %w", err)
+	}
+	return data, nil
+}
+
+// base64Of returns x if v is exactly {"$base64": x}.
+func base64Of(v any) (any, bool) {
+	object, _ := v.(map[string]any)
+	encoded, ok := object[base64Field]
+	return encoded, ok && len(object) == 1
+}

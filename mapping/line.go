@@ -1,0 +1,154 @@
+package mapping
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/itchyny/gojq"
+)
+
+// LineMode says how [Format.ParseLine] takes a line.
+type LineMode int
+
+// The line modes.
+const (
+	// DetectLines takes an object with a value field and only envelope fields as an envelope, all else as a value.
+	DetectLines LineMode = iota
+	// ValueLines takes every line as a value.
+	ValueLines
+	// EnvelopeLines takes every line as an envelope.
+	EnvelopeLines
+)
+
+// lineSource is the source field of a line. Format is set where the value would otherwise be read back as other
+// bytes: a stack trace in a JSON topic is shown as a string, but is not the JSON text of that string.
+type lineSource struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
+	Format    Format `json:"format,omitempty"`
+}
+
+// AppendLine appends r as one envelope and a newline. It is safe to print on a terminal.
+func (f Format) AppendLine(dst []byte, r Record) ([]byte, error) {
+	value, actual, err := Codec{Source: f}.source().showValue(r.Value)
+	if err != nil {
+		return nil, err
+	}
+	line := struct {
+		Source    lineSource      `json:"source"`
+		Topic     *string         `json:"topic"`
+		Partition *int32          `json:"partition,omitempty"`
+		Key       any             `json:"key"`
+		Headers   map[string]any  `json:"headers"`
+		Timestamp *int64          `json:"timestamp"`
+		Value     json.RawMessage `json:"value"`
+		State     json.RawMessage `json:"state"`
+	}{
+		Source:    lineSource{r.Source.Topic, r.Source.Partition, r.Source.Offset, actual},
+		Partition: r.Partition,
+		Key:       showBytes(r.Key),
+		Headers:   showHeaders(r.Headers),
+		Value:     value,
+	}
+	if r.Topic != "" {
+		line.Topic = &r.Topic
+	}
+	if !r.Timestamp.IsZero() {
+		line.Timestamp = new(r.Timestamp.UnixMilli())
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(line); err != nil {
+		return nil, err
+	}
+	// JSON leaves DEL and the C1 controls as they are, and terminals obey them. They can only be within strings.
+	for _, c := range text.String() {
+		if c != '\n' && unicode.IsControl(c) {
+			dst = fmt.Appendf(dst, `\u%04x`, c)
+		} else {
+			dst = utf8.AppendRune(dst, c)
+		}
+	}
+	return dst, nil
+}
+
+// showValue returns data as JSON, and the format to read that back in if f alone would give other bytes.
+func (f Format) showValue(data []byte) (shown json.RawMessage, actual Format, err error) {
+	v, err := f.decode(data)
+	switch {
+	case data == nil:
+		return nil, "", nil
+	case err != nil:
+		v, actual = showBytes(data), Text
+	case f == JSON:
+		if _, wrapped := base64Of(v); wrapped || v == nil {
+			actual = JSON
+		}
+		return trimJSON(data), actual, nil
+	}
+	shown, err = gojq.Marshal(v)
+	return shown, actual, err
+}
+
+// ParseLine reverses [Format.AppendLine], and also takes a line that is only a value. It reports which of the two
+// the line was. Such a value is not checked against the format.
+func (f Format) ParseLine(line []byte, mode LineMode) (r Record, isEnvelope bool, err error) {
+	if mode != ValueLines {
+		raw, err := splitEnvelope(line)
+		if err == nil {
+			r, err := Codec{Source: f}.source().parseEnvelope(raw)
+			return r, true, err
+		}
+		if mode == EnvelopeLines {
+			return Record{}, false, fmt.Errorf("not an envelope: %w", err)
+		}
+	}
+	return Record{Value: append([]byte{}, line...)}, false, nil
+}
+
+func splitEnvelope(line []byte) (map[string]json.RawMessage, error) {
+	var raw map[string]json.RawMessage
+	if !utf8.Valid(line) || json.Unmarshal(line, &raw) != nil {
+		return nil, errors.New("it is not a JSON object")
+	}
+	if name, found := strangeField(raw); found {
+		return nil, fmt.Errorf("it has the field %s", gojq.Preview(name))
+	}
+	if _, ok := raw["value"]; !ok {
+		return nil, errors.New(`it has no field "value"`)
+	}
+	return raw, nil
+}
+
+func (f Format) parseEnvelope(raw map[string]json.RawMessage) (r Record, err error) {
+	var source lineSource
+	if text, ok := raw["source"]; ok && json.Unmarshal(text, &source) != nil {
+		return r, errors.New("source must be an object with a topic, a partition and an offset")
+	}
+	r.Source = Position{Topic: source.Topic, Partition: source.Partition, Offset: source.Offset}
+
+	fields := make(map[string]any, len(raw))
+	for name, text := range raw {
+		if fields[name], err = decodeJSON(text); err != nil {
+			return r, err
+		}
+	}
+	if err := takeMetadata(&r, fields, nil, nil); err != nil {
+		return r, err
+	}
+
+	value := fields["value"]
+	_, wrapped := base64Of(value)
+	if source.Format == JSON || f == JSON && source.Format == "" && value != nil && !wrapped {
+		r.Value = raw["value"]
+	} else if r.Value, err = takeBytes(value); err != nil {
+		return r, fmt.Errorf("value: %w", err)
+	}
+	return r, nil
+}

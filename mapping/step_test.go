@@ -1,0 +1,76 @@
+package mapping
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+type mapperFunc func(Record) []Record
+
+func (f mapperFunc) Map(_ context.Context, r Record) ([]Record, error) { return f(r), nil }
+
+func changing(change func(*Record)) Mapper {
+	return mapperFunc(func(r Record) []Record {
+		change(&r)
+		return []Record{r}
+	})
+}
+
+func TestTombstonePolicies(t *testing.T) {
+	revive := changing(func(r *Record) { r.Value = []byte("mapped") })
+	for policy, want := range map[Tombstones][]Record{
+		"":             {{Topic: "out"}},
+		DropTombstones: nil,
+		MapTombstones:  {{Topic: "out", Value: []byte("mapped")}},
+	} {
+		got, err := (&Step{Mapper: revive, Target: "out", Tombstones: policy}).Apply(t.Context(), Record{})
+		require.NoError(t, err)
+		assert.Equal(t, want, got, policy)
+	}
+
+	_, err := (&Step{Mapper: revive}).Apply(t.Context(), Record{})
+	assert.ErrorContains(t, err, "RELAY_TOMBSTONES")
+}
+
+func TestUnwritableOutputsAreBadRecords(t *testing.T) {
+	for cause, change := range map[string]func(*Record){
+		"RELAY_TOMBSTONES=map":    func(r *Record) { r.Value = nil },
+		"has no topic":            func(r *Record) { r.Topic = "" },
+		"not a legal topic name":  func(r *Record) { r.Topic = "a b" },
+		"longer than 249":         func(r *Record) { r.Topic = strings.Repeat("a", 250) },
+		"pipeline's own topics":   func(r *Record) { r.Topic = "in" },
+		"Kafka's internal topics": func(r *Record) { r.Topic = "__consumer_offsets" },
+		"past the year 2262":      func(r *Record) { r.Timestamp = time.UnixMilli(1766660000000000) },
+	} {
+		step := &Step{Mapper: changing(change), Target: "out", OwnTopics: []string{"in"}}
+		_, err := step.Apply(t.Context(), Record{Value: []byte("1")})
+		var bad *BadRecordError
+		require.ErrorAs(t, err, &bad, cause)
+		assert.ErrorContains(t, bad, cause)
+	}
+}
+
+func TestMappingThatDropsEverythingIsWarnedOfOnce(t *testing.T) {
+	for keptOffset, warnings := range map[int64]int{999: 0, 1000: 1} {
+		var log bytes.Buffer
+		step := &Step{Target: "out", Logger: slog.New(slog.NewTextHandler(&log, nil))}
+		step.Mapper = mapperFunc(func(r Record) []Record {
+			if r.Source.Offset == keptOffset {
+				return []Record{r}
+			}
+			return nil
+		})
+		for offset := range int64(3000) {
+			_, err := step.Apply(t.Context(), Record{Source: Position{Offset: offset}, Value: []byte("1")})
+			require.NoError(t, err)
+		}
+		assert.Equal(t, warnings, strings.Count(log.String(), "no result"))
+	}
+}
