@@ -57,7 +57,7 @@ func (s *Step) Apply(ctx context.Context, r Record) ([]Record, error) {
 		return nil, badf(StageMap,
 			"a tombstone has nowhere to go: set RELAY_TARGET_TOPIC, or RELAY_TOMBSTONES to map or drop")
 	case bypass || s.Mapper == nil:
-		if err := checkTimestamp(r.Timestamp); err != nil {
+		if err := CheckTimestamp(r.Timestamp); err != nil {
 			return nil, err
 		}
 		return []Record{r}, nil
@@ -94,7 +94,7 @@ func (s *Step) check(outputs []Record) error {
 		if err := s.checkTopic(out.Topic); err != nil {
 			return err
 		}
-		if err := checkTimestamp(out.Timestamp); err != nil {
+		if err := CheckTimestamp(out.Timestamp); err != nil {
 			return err
 		}
 	}
@@ -120,7 +120,8 @@ func (s *Step) checkTopic(topic string) error {
 	return nil
 }
 
-func checkTimestamp(t time.Time) error {
+// CheckTimestamp returns a [*BadRecordError] for a time that cannot be written.
+func CheckTimestamp(t time.Time) error {
 	if t.After(lastTimestamp) {
 		return badf(StageEncode, "the timestamp %d is past the year 2262; it must be in milliseconds", t.UnixMilli())
 	}

@@ -1,0 +1,78 @@
+// Package admin does in Kafka what the relay's commands other than run need.
+package admin
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/eosrelay/relay/eos"
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/clock"
+	"github.com/eosrelay/relay/mapping"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	closeTimeout   = 2 * time.Second
+)
+
+// Client is a connection to a cluster. It is safe for concurrent use.
+type Client struct {
+	settings client.Settings
+	cluster  *client.Cluster
+	log      *slog.Logger
+}
+
+// Connect returns once a broker answers. It warns on log if none does at first, and gives up after 10 s.
+// A mistake in connection is an [*eos.ConfigError].
+func Connect(ctx context.Context, connection eos.Connection, log *slog.Logger) (*Client, error) {
+	if err := connection.Validate(); err != nil {
+		return nil, err
+	}
+	c := &Client{settings: client.Settings(connection), log: log}
+	var err error
+	if c.cluster, err = c.settings.NewCluster(log); err != nil {
+		return nil, err
+	}
+	waiting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if c.cluster.Await(waiting) != nil {
+		c.Close()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, fmt.Errorf("gave up after %s: %w", connectTimeout, c.cluster.Outage())
+	}
+	return c, nil
+}
+
+// Close releases the connection.
+func (c *Client) Close() { clock.WaitAtMost(closeTimeout, c.cluster.Close) }
+
+// TopicError says that a topic's name is illegal, or that no such topic exists.
+type TopicError struct{ error }
+
+func (c *Client) describe(ctx context.Context, name string) (client.Topic, error) {
+	if err := mapping.CheckTopic(name); err != nil {
+		return client.Topic{}, &TopicError{err}
+	}
+	topic, exists, err := c.cluster.Describe(ctx, name)
+	if err == nil && !exists {
+		return topic, &TopicError{c.cluster.Missing(name)}
+	}
+	return topic, err
+}
+
+// CreateTopic makes a topic with the cluster's defaults, unless it exists.
+func (c *Client) CreateTopic(ctx context.Context, name string, partitions int32) error {
+	const defaultReplicas = -1
+	_, err := c.cluster.Create(ctx, client.Topic{Name: name, Partitions: partitions, Replicas: defaultReplicas}, nil)
+	return err
+}
+
+// DeleteTopics deletes those of the topics that exist.
+func (c *Client) DeleteTopics(ctx context.Context, names ...string) error {
+	return c.cluster.Delete(ctx, names)
+}

@@ -1,0 +1,193 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos"
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/clock"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// TailOptions says which records [Client.Tail] reads. The zero value reads all that are there now.
+type TailOptions struct {
+	// From is where each partition begins.
+	From eos.Start
+	// FromOffset passes over the records below it, in each partition.
+	FromOffset int64
+	// Last keeps only so many of the latest records that are there now, unless it is 0.
+	Last int
+	// Follow goes on with the records that arrive later, until the context ends.
+	Follow bool
+	// Idle, if not nil, is called whenever Tail waits for records.
+	Idle func() error
+}
+
+// ErrEnough, returned by the function that takes the records, ends [Client.Tail] without an error.
+var ErrEnough = errors.New("enough records")
+
+// Tail hands a topic's committed records to take, each partition's in order. It joins no group and commits nothing.
+func (c *Client) Tail(ctx context.Context, topic string, options TailOptions, take func(mapping.Record) error) error {
+	if err := c.tail(ctx, topic, options, take); !errors.Is(err, ErrEnough) {
+		return err
+	}
+	return nil
+}
+
+func (c *Client) tail(ctx context.Context, topic string, options TailOptions, take func(mapping.Record) error) error {
+	described, err := c.describe(ctx, topic)
+	if err != nil {
+		return err
+	}
+	ends, err := c.cluster.StableEnds(ctx, described.List())
+	if err != nil {
+		return err
+	}
+	starts := maps.Clone(ends)
+	switch {
+	case !options.From.Time.IsZero():
+		starts, err = c.cluster.At(ctx, described.List(), options.From.Time)
+	case !options.From.Latest:
+		starts, err = c.cluster.Starts(ctx, described.List())
+	}
+	if err != nil {
+		return err
+	}
+	for p := range starts {
+		starts[p] = min(max(starts[p], options.FromOffset), ends[p])
+	}
+
+	if options.Last > 0 {
+		if err := c.readLast(ctx, starts, ends, options.Last, take); err != nil {
+			return err
+		}
+		starts = maps.Clone(ends)
+	}
+	if options.Follow {
+		for p := range ends {
+			ends[p] = math.MaxInt64
+		}
+	}
+	return c.read(ctx, starts, ends, options.Idle, func(r mapping.Record) error {
+		if r.Source.Offset < options.FromOffset {
+			return nil
+		}
+		return take(r)
+	})
+}
+
+// readLast takes the n latest records. Markers and aborted records use up offsets too, so it reads further back
+// until it has enough.
+func (c *Client) readLast(ctx context.Context, starts, ends client.Offsets, n int, take func(mapping.Record) error) error {
+	tails := map[int32][]mapping.Record{}
+	for span, wanting := 2*int64(min(n, math.MaxInt32))+16, maps.Clone(starts); len(wanting) > 0; span *= 8 {
+		from := client.Offsets{}
+		for p, start := range wanting {
+			from[p], tails[p.Index] = max(start, ends[p]-span), nil
+		}
+		if err := c.read(ctx, from, ends, nil, func(r mapping.Record) error {
+			tail := append(tails[r.Source.Partition], r)
+			tails[r.Source.Partition] = tail[max(len(tail)-n, 0):]
+			return nil
+		}); err != nil {
+			return err
+		}
+		maps.DeleteFunc(wanting, func(p client.Partition, start int64) bool {
+			return from[p] == start || len(tails[p.Index]) == n
+		})
+	}
+	for _, r := range mergeLatest(tails, n) {
+		if err := take(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mergeLatest returns the n latest records by timestamp, oldest first, without reordering any partition's.
+func mergeLatest(tails map[int32][]mapping.Record, n int) (merged []mapping.Record) {
+	partitions := slices.Sorted(maps.Keys(tails))
+	for len(merged) < n {
+		var latest *mapping.Record
+		for _, p := range partitions {
+			if tail := tails[p]; len(tail) > 0 && (latest == nil || !tail[len(tail)-1].Timestamp.Before(latest.Timestamp)) {
+				latest = &tail[len(tail)-1]
+			}
+		}
+		if latest == nil {
+			break
+		}
+		merged = append(merged, *latest)
+		tail := tails[latest.Source.Partition]
+		tails[latest.Source.Partition] = tail[:len(tail)-1]
+	}
+	slices.Reverse(merged)
+	return merged
+}
+
+// read takes the committed records from starts up to ends.
+func (c *Client) read(ctx context.Context, starts, ends client.Offsets, idle func() error, take func(mapping.Record) error) error {
+	const pollWaitMs = 50
+	open := maps.Clone(starts)
+	maps.DeleteFunc(open, func(p client.Partition, start int64) bool { return start >= ends[p] })
+	if len(open) == 0 {
+		return nil
+	}
+	consumer, err := c.settings.NewConsumer(client.Group{Name: "relay-tail"}, c.log) // The library insists on a name.
+	if err != nil {
+		return err
+	}
+	defer clock.WaitAtMost(closeTimeout, consumer.Close)
+	if err := consumer.Assign(open); err != nil {
+		return err
+	}
+	reached := func(p client.Partition, offset int64) {
+		if offset >= ends[p] {
+			delete(open, p)
+		}
+	}
+	for len(open) > 0 && ctx.Err() == nil && err == nil {
+		switch event := consumer.Handle.Poll(pollWaitMs).(type) {
+		case *kafka.Message:
+			p, r := client.PartitionOf(event.TopicPartition), client.RecordOf(event)
+			if r.Source.Offset < ends[p] {
+				r.Topic = p.Topic
+				err = take(r)
+			}
+			reached(p, r.Source.Offset+1)
+		case kafka.PartitionEOF:
+			reached(client.PartitionOf(kafka.TopicPartition(event)), int64(event.Offset))
+		case kafka.Error:
+			err = c.judge(ctx, event)
+		case nil:
+			if idle != nil {
+				err = idle()
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// judge returns nil for a consumer error that the client gets over by itself.
+func (c *Client) judge(ctx context.Context, err kafka.Error) error {
+	switch code := err.Code(); {
+	case code == kafka.ErrAllBrokersDown:
+		return c.cluster.Await(ctx)
+	case code == kafka.ErrAutoOffsetReset:
+		return errors.New("records were deleted before they could be read; start later with --from")
+	case err.IsFatal() || client.IsDenial(err) || code == kafka.ErrUnknownTopicOrPart || code == kafka.ErrUnknownPartition:
+		return fmt.Errorf("read: %w", err)
+	}
+	c.log.Debug("the consumer reports a problem", "cause", err.Error())
+	return nil
+}

@@ -1,0 +1,126 @@
+package eos
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/eosrelay/relay/mapping"
+)
+
+// Connection says how to reach a Kafka cluster.
+type Connection struct {
+	// Brokers are host:port addresses to start from.
+	Brokers []string
+	// Properties are librdkafka properties for every client, such as "security.protocol". ConsumerProperties and
+	// ProducerProperties override them for one kind. Those that would void a guarantee are refused.
+	Properties         map[string]string
+	ConsumerProperties map[string]string
+	ProducerProperties map[string]string
+}
+
+// Guarantee is how outputs and offsets are committed.
+type Guarantee string
+
+// The guarantees. All but ExactlyOnce exist to compare it with.
+const (
+	// ExactlyOnce commits outputs and offsets in one transaction.
+	ExactlyOnce Guarantee = "exactly-once"
+	// AtLeastOnce commits offsets after the outputs are acknowledged. A crash duplicates.
+	AtLeastOnce Guarantee = "at-least-once"
+	// AtMostOnce commits offsets before the outputs are sent. A crash loses.
+	AtMostOnce Guarantee = "at-most-once"
+	// AutoCommit leaves offsets to the client's timer. A crash does either.
+	AutoCommit Guarantee = "auto-commit"
+)
+
+// ErrorPolicy is what happens to a bad record.
+type ErrorPolicy string
+
+// The policies for a bad record.
+const (
+	// DeadLetter writes it to the dead-letter topic, in the transaction that commits its offset.
+	DeadLetter ErrorPolicy = "dlq"
+	// Skip logs it and goes on.
+	Skip ErrorPolicy = "skip"
+	// Stop commits what came before it, and stops its partition.
+	Stop ErrorPolicy = "stop"
+	// SkipBatch drops it with the good records that would have committed beside it. It exists to compare with.
+	SkipBatch ErrorPolicy = "skip-batch"
+)
+
+// Start is where a group with no offsets begins. The zero value is the earliest record.
+type Start struct {
+	// Latest begins with the records that arrive after the group's first start.
+	Latest bool
+	// Time begins at each partition's first record of that time or later.
+	Time time.Time
+}
+
+// The defaults of [Config].
+const (
+	defaultCommitInterval = 100 * time.Millisecond
+	defaultCommitRate     = 200
+)
+
+// Config describes a pipeline. Only the brokers, the group and the source topics are required, and a target topic
+// unless the mapper chooses one.
+type Config struct {
+	Connection
+
+	// Group is the pipeline's name and its consumer group.
+	Group        string
+	SourceTopics []string
+	// TargetTopic is where outputs go unless the mapper says otherwise.
+	TargetTopic string
+	// DeadLetterTopic is created if missing. The default is Group followed by "-dlq".
+	DeadLetterTopic string
+	// CreateTopics also creates missing topics that outputs go to.
+	CreateTopics bool
+
+	// Guarantee is ExactlyOnce by default.
+	Guarantee  Guarantee
+	Start      Start
+	Tombstones mapping.Tombstones
+	// OnError is DeadLetter by default.
+	OnError ErrorPolicy
+	// MaxConsecutiveErrors stops a partition after so many bad records in a row, unless it is 0.
+	MaxConsecutiveErrors int
+	// SkipGaps goes on when retention has deleted records that the group never read. The default stops that partition.
+	SkipGaps bool
+
+	// CommitInterval is how long a busy partition fills one transaction. The default is 100 ms.
+	CommitInterval time.Duration
+	// CommitRate caps an instance's commits a second, except for transactions that are full. The default is 200.
+	CommitRate int
+	// CommitMaxRecords commits after so many records, whatever the rate, unless it is 0.
+	CommitMaxRecords int
+
+	// InstanceID turns on static membership.
+	InstanceID string
+	// Provenance adds the header relay.source to every output.
+	Provenance bool
+	// UntilEnd makes Run return once the group has committed up to the ends that it saw at start.
+	UntilEnd bool
+
+	// Logger is slog.Default() by default.
+	Logger *slog.Logger
+	// Observer, if not nil, is told of each step. It runs on the goroutines that do the work, which wait for it.
+	Observer func(Event)
+}
+
+func (c Config) withDefaults() Config {
+	c.DeadLetterTopic = cmp.Or(c.DeadLetterTopic, c.Group+"-dlq")
+	c.Guarantee = cmp.Or(c.Guarantee, ExactlyOnce)
+	c.Tombstones = cmp.Or(c.Tombstones, mapping.ForwardTombstones)
+	c.OnError = cmp.Or(c.OnError, DeadLetter)
+	c.CommitInterval = cmp.Or(c.CommitInterval, defaultCommitInterval)
+	c.CommitRate = cmp.Or(c.CommitRate, defaultCommitRate)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+// OwnTopics returns the topics that the pipeline reads or keeps for itself. No output may go there.
+func (c Config) OwnTopics() []string {
+	return append([]string{c.withDefaults().DeadLetterTopic}, c.SourceTopics...)
+}

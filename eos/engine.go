@@ -1,0 +1,193 @@
+// Package eos is the relay's engine: it reads Kafka topics, maps each record and writes Kafka topics, exactly once.
+//
+// One consumer polls. Each assigned partition has a goroutine and a transactional producer of its own, and commits
+// its outputs, dead letters and offset together. Comments cite the guarantees G1 to G5 of docs/guarantees.md.
+// The package reads no environment and never exits the process.
+package eos
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/clock"
+	"github.com/eosrelay/relay/eos/internal/worker"
+	"github.com/eosrelay/relay/mapping"
+)
+
+const (
+	// memoryBudget is what an instance's partitions share for the records that they hold.
+	memoryBudget = 32 << 20
+	// finishTimeout is how long workers get to commit what they have, on a revoke or a shutdown.
+	finishTimeout = 3 * time.Second
+	// closeTimeout is how long the clients then get to leave the group and close, which can hang without brokers.
+	closeTimeout = 1500 * time.Millisecond
+	watchGap     = 2 * time.Second
+)
+
+var errorPolicies = map[ErrorPolicy]worker.OnError{
+	DeadLetter: worker.DeadLetter, Skip: worker.Skip, Stop: worker.Stop, SkipBatch: worker.SkipBatch,
+}
+
+// tradeOffs says what each guarantee gives up.
+var tradeOffs = map[Guarantee]string{
+	ExactlyOnce: "",
+	AtLeastOnce: "a crash or a rebalance can duplicate outputs",
+	AtMostOnce:  "a crash or a failed write loses outputs",
+	AutoCommit:  "a crash can both lose and duplicate outputs",
+}
+
+// Engine is one instance of a pipeline.
+type Engine struct {
+	config Config
+	mapper mapping.Mapper
+}
+
+// New checks config, without connecting to anything, and returns a [*ConfigError] for each mistake.
+// A nil mapper copies records.
+func New(config Config, mapper mapping.Mapper) (*Engine, error) {
+	config = config.withDefaults()
+	if err := config.validate(mapper != nil); err != nil {
+		return nil, err
+	}
+	return &Engine{config: config, mapper: mapper}, nil
+}
+
+// instance is one call of Run.
+type instance struct {
+	Config
+	log      *slog.Logger
+	settings client.Settings
+	cluster  *client.Cluster
+	catalog  *catalog
+	shared   *worker.Shared
+	senders  *senderPool
+	stopped  stoppedPartitions
+
+	// background counts every goroutine that may still be in the client library when Run wants to return.
+	background sync.WaitGroup
+}
+
+// Run joins the group and works until ctx ends. Then it commits what is done, leaves the group and returns nil,
+// within 5 s; clients that cannot reach a broker by then go on closing in the background.
+//
+// It waits out every outage. It returns a [*ConfigError] if the cluster does not fit the configuration, and another
+// error if the group refuses this instance for good or, with UntilEnd, a partition has stopped.
+func (e *Engine) Run(ctx context.Context) error {
+	in, err := e.newInstance()
+	if err != nil {
+		return err
+	}
+	if tradeOff := tradeOffs[in.Guarantee]; tradeOff != "" {
+		in.log.Warn("the guarantee is " + string(in.Guarantee) + ": " + tradeOff)
+	}
+	if in.OnError == SkipBatch {
+		in.log.Warn("the error policy is skip-batch: one bad record drops the good ones in its batch")
+	}
+
+	working, stop := context.WithCancelCause(ctx)
+	err = in.run(working, stop)
+	stop(nil)
+	in.shared.Journal.Close()
+	in.background.Go(in.cluster.Close)
+	clock.WaitAtMost(closeTimeout, in.background.Wait)
+
+	if err == nil {
+		err = context.Cause(working)
+	}
+	if errors.Is(err, errReachedEnd) || ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+		return nil
+	}
+	return err
+}
+
+func (e *Engine) newInstance() (*instance, error) {
+	in := &instance{Config: e.config, log: e.config.Logger, settings: client.Settings(e.config.Connection)}
+	var err error
+	if in.cluster, err = in.settings.NewCluster(in.log); err != nil {
+		return nil, err
+	}
+	in.catalog = newCatalog(in.cluster)
+	in.senders = newSenderPool(in)
+	in.shared = &worker.Shared{
+		Group: in.Group,
+		Step: &mapping.Step{
+			Mapper: e.mapper, Target: in.TargetTopic, Tombstones: in.Tombstones, OwnTopics: in.OwnTopics(), Logger: in.log,
+		},
+		DeadLetterTopic:      in.DeadLetterTopic,
+		OnError:              errorPolicies[in.OnError],
+		MaxConsecutiveErrors: in.MaxConsecutiveErrors,
+		SkipGaps:             in.SkipGaps,
+		Provenance:           in.Provenance,
+		CommitInterval:       in.CommitInterval,
+		CommitMaxRecords:     in.CommitMaxRecords,
+		DrainOnFinish:        in.Guarantee == AutoCommit,
+		Topics:               in.catalog,
+		Budget:               worker.NewBudget(memoryBudget),
+		Pacer:                worker.NewPacer(in.CommitRate),
+		Journal:              worker.NewJournal(in.log, in.cluster.Unreachable),
+	}
+	return in, nil
+}
+
+func (in *instance) run(ctx context.Context, stop context.CancelCauseFunc) error {
+	var sources []client.Topic
+	if err := in.persist(ctx, func() (err error) {
+		sources, err = in.prepareTopics(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := in.persist(ctx, func() error { return in.settleStart(ctx, sources) }); err != nil {
+		return err
+	}
+	if in.UntilEnd {
+		var goal client.Offsets
+		if err := in.persist(ctx, func() (err error) {
+			goal, err = in.findEnds(ctx, sources)
+			return err
+		}); err != nil {
+			return err
+		}
+		if len(goal) == 0 {
+			in.log.Info("the group has already committed up to the end")
+			return nil
+		}
+		in.background.Go(func() { stop(in.awaitEnds(ctx, goal)) })
+	}
+	in.background.Go(func() { in.watch(ctx) })
+	return in.takePart(ctx)
+}
+
+// persist repeats attempt until it succeeds, finds a mistake in the configuration, or ctx ends.
+func (in *instance) persist(ctx context.Context, attempt func() error) error {
+	const quietAttempts, reminder = 4, 30 * time.Second
+	var warned time.Time
+	for n := 0; ; n++ {
+		if err := in.cluster.Await(ctx); err != nil {
+			return err
+		}
+		began := time.Now()
+		err := attempt()
+		if _, isMistake := errors.AsType[*ConfigError](err); err == nil || isMistake {
+			return err
+		}
+		routine := n < quietAttempts && time.Since(began) < time.Second
+		if !routine && ctx.Err() == nil && time.Since(warned) > reminder {
+			warned = time.Now()
+			in.log.Warn("cannot start yet; retrying", "cause", err.Error())
+		}
+		clock.Sleep(ctx, clock.Jitter(50*time.Millisecond<<min(n, 6)))
+	}
+}
+
+// watch does the instance's periodic chores.
+func (in *instance) watch(ctx context.Context) {
+	for clock.Sleep(ctx, watchGap) && in.cluster.Await(ctx) == nil {
+		in.shared.Journal.Tick()
+		in.catalog.refresh(ctx)
+	}
+}

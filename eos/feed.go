@@ -1,0 +1,143 @@
+package eos
+
+import (
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/worker"
+	"github.com/eosrelay/relay/mapping"
+)
+
+const (
+	// A delivery to a worker ends at either of these.
+	deliveryRecords = 512
+	deliveryBytes   = 256 << 10
+	// roomWait is how long the poller waits for a full partition before it pauses it. Pausing throws away what has
+	// been fetched, so it is only for a partition that would otherwise starve the rest.
+	roomWait = 250 * time.Millisecond
+	// markerSlack is how far from the log's end a partition counts as caught up: markers end it, and are not polled.
+	markerSlack = 16
+	// resumeTimeout is how long a resumed partition may stay silent. A resume that races with a rebalance can be lost.
+	resumeTimeout = 5 * time.Second
+)
+
+// feed is the poller's side of one assigned partition.
+type feed struct {
+	id     client.Partition
+	worker *worker.Worker
+	inbox  *worker.Inbox
+	done   chan struct{} // Closed when the worker has returned.
+
+	// position is the first offset not yet seen. Every record below it is in pending, or has been delivered.
+	position     int64
+	pending      []mapping.Record
+	pendingBytes int
+
+	crowded bool // The inbox had no room after the latest delivery.
+	paused  bool
+	resumed time.Time // When the partition was resumed, until something arrives from it.
+}
+
+func (m *member) feedOf(tp kafka.TopicPartition) *feed {
+	if p := client.PartitionOf(tp); m.latest == nil || m.latest.id != p {
+		m.latest = m.feeds[p]
+	}
+	return m.latest
+}
+
+// receive takes a polled record, and reports whether it had to see to a partition that has no room.
+func (m *member) receive(message *kafka.Message) (throttled bool) {
+	f, offset := m.feedOf(message.TopicPartition), int64(message.TopicPartition.Offset)
+	// G1: the client repeats records when a pause or a resume races with a poll.
+	if f == nil || offset < f.position {
+		return false
+	}
+	f.position, f.resumed = offset+1, time.Time{}
+	f.pending = append(f.pending, client.RecordOf(message))
+	f.pendingBytes += f.pending[len(f.pending)-1].Size()
+	if len(f.pending) >= deliveryRecords || f.pendingBytes >= deliveryBytes {
+		f.deliver(false)
+	}
+	if !f.crowded {
+		return false
+	}
+	f.crowded = false
+	if !f.paused && (!awaitRoom(f.inbox) || !f.inbox.Accepting()) {
+		f.deliver(false)
+		f.paused = m.consumer.Handle.Pause([]kafka.TopicPartition{f.id.At(0)}) == nil
+	}
+	return true
+}
+
+// reachedEnd moves a partition past the markers and aborted records at its end, which are never polled.
+func (m *member) reachedEnd(eof kafka.PartitionEOF) {
+	if f := m.feedOf(kafka.TopicPartition(eof)); f != nil {
+		f.position, f.resumed = max(f.position, int64(eof.Offset)), time.Time{}
+		f.deliver(true)
+	}
+}
+
+func (m *member) deliverAll() {
+	for _, f := range m.feeds {
+		if len(f.pending) > 0 {
+			_, high, err := m.consumer.Handle.GetWatermarkOffsets(f.id.Topic, f.id.Index) // As of the last fetch.
+			f.deliver(err == nil && high-f.position <= markerSlack)
+		}
+	}
+}
+
+func (f *feed) deliver(caughtUp bool) {
+	f.inbox.Put(worker.Delivery{Records: f.pending, End: f.position, CaughtUp: caughtUp})
+	f.pending, f.pendingBytes = nil, 0
+	f.crowded = !f.inbox.Accepting() || f.inbox.Full()
+}
+
+func awaitRoom(inbox *worker.Inbox) bool {
+	timer := time.NewTimer(roomWait)
+	defer timer.Stop()
+	for !inbox.Roomy() {
+		select {
+		case <-inbox.Room():
+		case <-timer.C:
+			return false
+		}
+	}
+	return true
+}
+
+func (m *member) resume(f *feed) {
+	if f.paused || !f.resumed.IsZero() {
+		f.paused = m.consumer.Handle.Resume([]kafka.TopicPartition{f.id.At(0)}) != nil
+		f.resumed = time.Now()
+	}
+}
+
+// tend does what the workers have asked for, and resumes the partitions that have room again.
+func (m *member) tend() {
+	starts := client.Offsets{}
+	for p, f := range m.feeds {
+		offset, rewind := f.inbox.TakeRewind()
+		switch {
+		case rewind:
+			f.position, f.pending, f.pendingBytes = offset, nil, 0
+			starts[p] = offset
+			m.resume(f)
+		case len(f.pending) > 0 && f != m.latest:
+			f.deliver(false) // While other partitions keep the poller busy, this one must not wait for a pause.
+		case f.paused && f.inbox.Accepting() && f.inbox.Roomy():
+			m.resume(f)
+		case !f.paused && !f.resumed.IsZero() && time.Since(f.resumed) > resumeTimeout && !m.cluster.Unreachable():
+			m.resume(f)
+			starts[p] = f.position
+		}
+	}
+	if len(starts) == 0 {
+		return
+	}
+	// A worker must get nothing from a fetcher that was not moved, so without a refetch there is no going on.
+	if err := m.refetch(starts); err != nil {
+		m.failure = err
+	}
+}

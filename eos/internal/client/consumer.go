@@ -1,0 +1,109 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strconv"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+)
+
+// Consumer is a read_committed consumer. One goroutine uses Handle and calls Close; any may call the other methods.
+type Consumer struct {
+	Handle *kafka.Consumer
+
+	guard guard
+	logs  chan kafka.LogEvent
+}
+
+// Group says how a consumer takes part in its group.
+type Group struct {
+	Name       string
+	InstanceID string
+	// AutoCommit lets the client's timer commit whatever has been polled.
+	AutoCommit bool
+}
+
+// NewConsumer returns a consumer that has not subscribed yet.
+func (s Settings) NewConsumer(group Group, log *slog.Logger) (*Consumer, error) {
+	own := properties{
+		"group.id":                 group.Name,
+		"enable.auto.commit":       strconv.FormatBool(group.AutoCommit),
+		"enable.auto.offset.store": strconv.FormatBool(group.AutoCommit),
+	}
+	if group.InstanceID != "" {
+		own["group.instance.id"] = group.InstanceID
+	}
+	consumer, err := newConsumer(s.consumer(own), log)
+	if err != nil {
+		return nil, fmt.Errorf("make a consumer: %w", err)
+	}
+	return consumer, nil
+}
+
+func newConsumer(p properties, log *slog.Logger) (*Consumer, error) {
+	logs := forwardLogs(log, true, nil)
+	handle, err := kafka.NewConsumer(p.configMap(logs))
+	if err != nil {
+		close(logs)
+		return nil, err
+	}
+	return &Consumer{Handle: handle, logs: logs}, nil
+}
+
+// Assign starts fetching from the given offsets, outside any group.
+func (c *Consumer) Assign(starts Offsets) error { return c.Handle.Assign(starts.List()) }
+
+// Committed returns the group's offset for p once no open transaction can change it, or a negative number if none.
+func (c *Consumer) Committed(ctx context.Context, p Partition) (offset int64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	err = c.guard.use(func() error {
+		found, err := c.Handle.Committed([]kafka.TopicPartition{p.At(0)}, requestTimeoutMs)
+		if err != nil {
+			return err
+		}
+		offset = int64(found[0].Offset)
+		return found[0].Error
+	})
+	return offset, err
+}
+
+// Membership returns the group's current generation.
+func (c *Consumer) Membership() (membership Membership, err error) {
+	err = c.guard.use(func() error {
+		if membership, err = c.Handle.GetConsumerGroupMetadata(); err != nil {
+			return err
+		}
+		// G4: a member that has been thrown out has no generation, and the broker takes offsets without one. The
+		// poller may not have heard of it yet.
+		if c.Handle.AssignmentLost() {
+			return classified{commit.ErrNotOwner, []error{commit.ErrRebalanced}}
+		}
+		return nil
+	})
+	return membership, err
+}
+
+// CommitOffset commits p's offset outside any transaction.
+func (c *Consumer) CommitOffset(p Partition, nextOffset int64) error {
+	return classify(c.guard.use(func() error {
+		done, err := c.Handle.CommitOffsets([]kafka.TopicPartition{p.At(nextOffset)})
+		if err != nil || len(done) == 0 {
+			return err
+		}
+		return done[0].Error
+	}))
+}
+
+// Close leaves the group. It runs the rebalance callback, and has no time limit.
+func (c *Consumer) Close() {
+	c.guard.close(func() {
+		_ = c.Handle.Close() // It fails only after a fatal error, which Poll has reported, and frees the handle even so.
+		close(c.logs)
+	})
+}

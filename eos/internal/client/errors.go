@@ -1,0 +1,57 @@
+package client
+
+import (
+	"errors"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+)
+
+// classified is a client error that also matches the kinds of failure in package commit.
+type classified struct {
+	error
+	kinds []error
+}
+
+func (e classified) Unwrap() []error { return append([]error{e.error}, e.kinds...) }
+
+// classify marks the errors that call for something other than starting over with a new producer.
+func classify(err error) error {
+	if err == nil {
+		return nil
+	}
+	switch CodeOf(err) {
+	case kafka.ErrIllegalGeneration, kafka.ErrUnknownMemberID, kafka.ErrRebalanceInProgress, kafka.ErrStaleMemberEpoch:
+		return classified{err, []error{commit.ErrRebalanced}}
+	case kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge:
+		return classified{err, []error{commit.ErrRefused, commit.ErrTooLarge}}
+	case kafka.ErrInvalidRecord, kafka.ErrInvalidTimestamp:
+		return classified{err, []error{commit.ErrRefused}}
+	case kafka.ErrTimedOut, kafka.ErrMsgTimedOut, kafka.ErrTimedOutQueue, kafka.ErrRequestTimedOut:
+		return classified{err, []error{commit.ErrTimedOut}}
+	default:
+		return err
+	}
+}
+
+// CodeOf returns the code of a client error, or ErrUnknown for any other.
+func CodeOf(err error) kafka.ErrorCode {
+	if e, ok := errors.AsType[kafka.Error](err); ok {
+		return e.Code()
+	}
+	return kafka.ErrUnknown
+}
+
+func isRetriable(err error) bool {
+	e, ok := errors.AsType[kafka.Error](err)
+	return ok && !e.IsFatal() && !e.TxnRequiresAbort() && e.IsRetriable()
+}
+
+// errorOf turns the admin API's "no error" into nil.
+func errorOf(e kafka.Error) error {
+	if e.Code() == kafka.ErrNoError {
+		return nil
+	}
+	return e
+}

@@ -1,0 +1,119 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+)
+
+// channelSize replaces the binding's million slots, which cost 24 MB a producer.
+const channelSize = 256
+
+var errClosed = errors.New("the client is closed")
+
+// guard keeps a handle from being closed during another call on it, which would be a use after free.
+type guard struct {
+	mu     sync.RWMutex
+	closed bool
+}
+
+func (g *guard) use(call func() error) error {
+	if !g.mu.TryRLock() { // Only closing takes the write lock, and that can last.
+		return errClosed
+	}
+	defer g.mu.RUnlock()
+	if g.closed {
+		return errClosed
+	}
+	return call()
+}
+
+func (g *guard) close(release func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed {
+		g.closed = true
+		release()
+	}
+}
+
+// forwardLogs passes librdkafka's lines to watch, in order, until the returned channel is closed. They go to log at
+// debug level only: librdkafka calls routine events errors, and what matters is reported by its callers.
+func forwardLogs(log *slog.Logger, showTraces bool, watch func(kafka.LogEvent)) chan kafka.LogEvent {
+	const traceLevel = 7
+	lines := make(chan kafka.LogEvent, channelSize)
+	go func() {
+		for line := range lines {
+			if watch != nil {
+				watch(line)
+			}
+			if (showTraces || line.Level < traceLevel) && log.Enabled(context.Background(), slog.LevelDebug) {
+				log.Debug("librdkafka", "client", line.Name, "tag", line.Tag, "line", line.Message)
+			}
+		}
+	}()
+	return lines
+}
+
+// producerHandle is a producer whose channels are drained, since a full one blocks commits.
+type producerHandle struct {
+	*kafka.Producer
+	logs chan kafka.LogEvent
+}
+
+// watcher follows a client's log, for which it may need debug contexts turned on.
+type watcher struct {
+	contexts string
+	watch    func(kafka.LogEvent)
+}
+
+func newProducerHandle(p properties, log *slog.Logger, w *watcher) (*producerHandle, error) {
+	if w == nil {
+		w = &watcher{}
+	}
+	asked := p["debug"]
+	switch {
+	case w.contexts != "" && asked != "":
+		p = merge(p, properties{"debug": asked + "," + w.contexts})
+	case w.contexts != "":
+		p = merge(p, properties{"debug": w.contexts})
+	}
+	logs := forwardLogs(log, asked != "", w.watch)
+	config := *p.configMap(logs)
+	config["go.delivery.reports"] = false
+	config["go.delivery.report.fields"] = "none"
+	config["go.events.channel.size"] = channelSize
+	config["go.produce.channel.size"] = 1
+	producer, err := kafka.NewProducer(&config)
+	if err != nil {
+		close(logs)
+		return nil, err
+	}
+	go func() {
+		for event := range producer.Events() {
+			if report, ok := event.(*kafka.Message); ok {
+				if to, ok := report.Opaque.(Reporter); ok {
+					to.Report(classify(report.TopicPartition.Error))
+				}
+			}
+		}
+	}()
+	return &producerHandle{Producer: producer, logs: logs}, nil
+}
+
+// Reporter is told whether a record was stored.
+type Reporter interface{ Report(err error) }
+
+var _ Reporter = (*commit.Receipt)(nil)
+
+func (h *producerHandle) close() {
+	// Whatever is still queued belongs to work that has been given up. Purge fails only on a closed handle.
+	_ = h.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking)
+	h.Close()
+	close(h.logs)
+}

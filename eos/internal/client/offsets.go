@@ -1,0 +1,100 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Starts returns the first offset in each partition's log.
+func (c *Cluster) Starts(ctx context.Context, partitions []Partition) (Offsets, error) {
+	return c.list(ctx, partitions, kafka.EarliestOffsetSpec, kafka.IsolationLevelReadUncommitted)
+}
+
+// Ends returns the offset after each partition's last record, committed or not.
+func (c *Cluster) Ends(ctx context.Context, partitions []Partition) (Offsets, error) {
+	return c.list(ctx, partitions, kafka.LatestOffsetSpec, kafka.IsolationLevelReadUncommitted)
+}
+
+// StableEnds returns how far a read_committed reader can get in each partition.
+func (c *Cluster) StableEnds(ctx context.Context, partitions []Partition) (Offsets, error) {
+	return c.list(ctx, partitions, kafka.LatestOffsetSpec, kafka.IsolationLevelReadCommitted)
+}
+
+// At returns each partition's first offset at or after t, or its stable end if it has none.
+func (c *Cluster) At(ctx context.Context, partitions []Partition, t time.Time) (Offsets, error) {
+	// The ends come first, so that a record which arrives between the two questions is not passed over.
+	offsets, err := c.StableEnds(ctx, partitions)
+	if err != nil {
+		return nil, err
+	}
+	spec := kafka.NewOffsetSpecForTimestamp(max(t.UnixMilli(), 0))
+	found, err := c.list(ctx, partitions, spec, kafka.IsolationLevelReadCommitted)
+	if err != nil {
+		return nil, err
+	}
+	for p, offset := range found {
+		if offset >= 0 {
+			offsets[p] = offset
+		}
+	}
+	return offsets, nil
+}
+
+func (c *Cluster) list(
+	ctx context.Context, partitions []Partition, spec kafka.OffsetSpec, isolation kafka.IsolationLevel,
+) (Offsets, error) {
+	offsets := make(Offsets, len(partitions))
+	if len(partitions) == 0 {
+		return offsets, nil
+	}
+	request := make(map[kafka.TopicPartition]kafka.OffsetSpec, len(partitions))
+	for _, p := range partitions {
+		request[p.At(0)] = spec
+	}
+	found, err := ask(ctx, c, func(ctx context.Context) (kafka.ListOffsetsResult, error) {
+		return c.admin.ListOffsets(ctx, request, kafka.SetAdminIsolationLevel(isolation))
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list offsets: %w", err)
+	}
+	for tp, info := range found.ResultInfos {
+		if err := errorOf(info.Error); err != nil {
+			return nil, fmt.Errorf("list the offsets of %s/%d: %w", *tp.Topic, tp.Partition, err)
+		}
+		offsets[PartitionOf(tp)] = int64(info.Offset)
+	}
+	if len(offsets) != len(partitions) {
+		return nil, fmt.Errorf("list offsets: got %d of %d partitions", len(offsets), len(partitions))
+	}
+	return offsets, nil
+}
+
+// GroupOffsets returns a group's offsets for those of the partitions that have one. It does not wait for open
+// transactions, so they may be about to move.
+func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []Partition) (Offsets, error) {
+	request := kafka.ConsumerGroupTopicPartitions{Group: group}
+	for _, p := range partitions {
+		request.Partitions = append(request.Partitions, p.At(0))
+	}
+	found, err := ask(ctx, c, func(ctx context.Context) (kafka.ListConsumerGroupOffsetsResult, error) {
+		return c.admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{request})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the offsets of the group %q: %w", group, err)
+	}
+	offsets := Offsets{}
+	for _, answer := range found.ConsumerGroupsTopicPartitions {
+		for _, tp := range answer.Partitions {
+			if tp.Error != nil {
+				return nil, fmt.Errorf("read the offsets of the group %q: %w", group, tp.Error)
+			}
+			if tp.Offset >= 0 {
+				offsets[PartitionOf(tp)] = int64(tp.Offset)
+			}
+		}
+	}
+	return offsets, nil
+}

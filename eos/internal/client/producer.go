@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+)
+
+// Membership proves to the broker which generation of a group an offset comes from.
+type Membership = *kafka.ConsumerGroupMetadata
+
+// Producer is the transactional producer of one source partition. It implements [commit.Producer].
+type Producer struct {
+	*Sender
+	source  Partition
+	timeout time.Duration
+	trace   *trace
+	closing *sync.WaitGroup
+}
+
+// NewProducer returns a producer for a transactional id. Closing counts it while it closes in the background.
+func (s Settings) NewProducer(
+	id string, source Partition, options commit.Options, closing *sync.WaitGroup, log *slog.Logger,
+) (*Producer, error) {
+	p := s.producer(transactionalDefaults)
+	p["transactional.id"] = id
+	trace := newTrace()
+	sender, err := newSender(p, options, log, &watcher{contexts: traceContexts, watch: trace.watch})
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.Duration(p.number("transaction.timeout.ms", 0)) * time.Millisecond
+	return &Producer{Sender: sender, source: source, timeout: timeout, trace: trace, closing: closing}, nil
+}
+
+// Fence implements [commit.Producer].
+func (p *Producer) Fence(ctx context.Context) error {
+	// With no connection up yet, InitTransactions would first sleep for 500 ms.
+	if _, err := p.handle.GetMetadata(nil, false, requestTimeoutMs); err != nil {
+		return err
+	}
+	for giveUp := time.Now().Add(p.timeout); ctx.Err() == nil; {
+		err := within(time.Second, p.handle.InitTransactions)
+		if !isRetriable(err) || time.Now().After(giveUp) {
+			return classify(err)
+		}
+	}
+	return ctx.Err()
+}
+
+// Begin implements [commit.Producer].
+func (p *Producer) Begin() error { return p.handle.BeginTransaction() }
+
+// SendOffset implements [commit.Producer].
+func (p *Producer) SendOffset(nextOffset int64, membership Membership) error {
+	return p.SendOffsets(Offsets{p.source: nextOffset}, membership)
+}
+
+// SendOffsets adds offsets of any partitions to the transaction.
+func (p *Producer) SendOffsets(offsets Offsets, membership Membership) error {
+	return p.explain(within(p.timeout, func(ctx context.Context) error {
+		return p.handle.SendOffsetsToTransaction(ctx, offsets.List(), membership)
+	}))
+}
+
+// Commit implements [commit.Producer]. One that times out goes on in the background, and may yet succeed.
+func (p *Producer) Commit() error { return p.explain(within(p.timeout, p.handle.CommitTransaction)) }
+
+// Abort implements [commit.Producer].
+func (p *Producer) Abort() error { return within(p.timeout, p.handle.AbortTransaction) }
+
+// Undisturbed implements [commit.Producer].
+func (p *Producer) Undisturbed() bool { return p.trace.undisturbed() }
+
+// Close releases the producer in the background: that takes 100 ms, and can hang while brokers are down.
+func (p *Producer) Close() { p.closing.Go(p.Sender.Close) }
+
+// explain adds what the broker said about the outputs. A transaction that runs out of time while they are
+// retried would otherwise not say why.
+func (p *Producer) explain(err error) error {
+	if trouble := p.trace.firstTrouble(); err != nil && trouble != "" {
+		return fmt.Errorf("%w (%s)", classify(err), trouble)
+	}
+	return classify(err)
+}
+
+// within gives call a deadline, which is all that the library reads of a context.
+func within(timeout time.Duration, call func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return call(ctx)
+}

@@ -1,0 +1,154 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/clock"
+)
+
+// Topic describes a topic that exists.
+type Topic struct {
+	Name       string
+	Partitions int32
+	Replicas   int
+	// MaxBatchBytes is the largest record batch that it takes, or 0 if the cluster does not say.
+	MaxBatchBytes int
+}
+
+// List returns the topic's partitions.
+func (t Topic) List() []Partition {
+	list := make([]Partition, t.Partitions)
+	for i := range list {
+		list[i] = Partition{Topic: t.Name, Index: int32(i)}
+	}
+	return list
+}
+
+// Describe returns a topic, or exists false if the cluster says that it has none of that name.
+func (c *Cluster) Describe(ctx context.Context, name string) (topic Topic, exists bool, err error) {
+	found, err := ask(ctx, c, func(ctx context.Context) (kafka.DescribeTopicsResult, error) {
+		return c.admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{name}))
+	})
+	if err == nil {
+		err = errorOf(found.TopicDescriptions[0].Error)
+	}
+	switch {
+	case CodeOf(err) == kafka.ErrUnknownTopicOrPart:
+		return Topic{}, false, nil
+	case err != nil:
+		return Topic{}, false, fmt.Errorf("look up the topic %q: %w", name, err)
+	}
+	partitions := found.TopicDescriptions[0].Partitions
+	if len(partitions) == 0 {
+		return Topic{}, false, fmt.Errorf("the topic %q has no partitions yet", name)
+	}
+	return Topic{
+		Name: name, Partitions: int32(len(partitions)), Replicas: len(partitions[0].Replicas),
+		MaxBatchBytes: c.maxBatchBytes(ctx, name),
+	}, true, nil
+}
+
+// maxBatchBytes only saves finding the limit by trial, so a missing permission to read it is no error.
+func (c *Cluster) maxBatchBytes(ctx context.Context, topic string) (limit int) {
+	found, err := ask(ctx, c, func(ctx context.Context) ([]kafka.ConfigResourceResult, error) {
+		return c.admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: topic}})
+	})
+	if err != nil || len(found) == 0 {
+		return 0
+	}
+	for _, name := range []string{"max.message.bytes", "segment.bytes"} {
+		if n, err := strconv.Atoi(found[0].Config[name].Value); err == nil && (limit == 0 || n < limit) {
+			limit = n
+		}
+	}
+	return limit
+}
+
+// Create makes a topic, unless someone else just has, and describes it once it is visible.
+func (c *Cluster) Create(ctx context.Context, topic Topic, config map[string]string) (Topic, error) {
+	const checks, gap = 100, 50 * time.Millisecond
+	results, err := ask(ctx, c, func(ctx context.Context) ([]kafka.TopicResult, error) {
+		return c.admin.CreateTopics(ctx, []kafka.TopicSpecification{{
+			Topic: topic.Name, NumPartitions: int(topic.Partitions), ReplicationFactor: topic.Replicas, Config: config,
+		}})
+	})
+	if err == nil {
+		err = errorOf(results[0].Error)
+	}
+	switch {
+	case err == nil:
+		c.log.Info("created a topic", "topic", topic.Name, "partitions", topic.Partitions)
+	case CodeOf(err) != kafka.ErrTopicAlreadyExists:
+		return Topic{}, fmt.Errorf("create the topic %q: %w", topic.Name, err)
+	}
+	for range checks {
+		if created, exists, _ := c.Describe(ctx, topic.Name); exists {
+			return created, nil
+		}
+		if !clock.Sleep(ctx, gap) {
+			break
+		}
+	}
+	return Topic{}, fmt.Errorf("the topic %q is created, but not visible yet", topic.Name)
+}
+
+// Delete removes those of the topics that exist.
+func (c *Cluster) Delete(ctx context.Context, names []string) error {
+	results, err := ask(ctx, c, func(ctx context.Context) ([]kafka.TopicResult, error) {
+		return c.admin.DeleteTopics(ctx, names)
+	})
+	for _, result := range results {
+		if result.Error.Code() != kafka.ErrUnknownTopicOrPart {
+			err = cmp.Or(err, errorOf(result.Error))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("delete topics: %w", err)
+	}
+	return nil
+}
+
+// IsDenial reports whether the cluster has refused a request in a way that asking again will not change.
+func IsDenial(err error) bool {
+	switch CodeOf(err) {
+	case kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed, kafka.ErrPolicyViolation,
+		kafka.ErrInvalidConfig, kafka.ErrTopicException:
+		return true
+	default:
+		return false
+	}
+}
+
+// Missing returns the error for a topic that does not exist, with the nearest names that do.
+func (c *Cluster) Missing(name string) error {
+	const suggestions = 3
+	var names []string
+	_ = c.guard.use(func() error { // The suggestions are a courtesy.
+		all, err := c.handle.GetMetadata(nil, true, requestTimeoutMs)
+		if err == nil {
+			names = slices.Sorted(maps.Keys(all.Topics))
+		}
+		return err
+	})
+	names = slices.DeleteFunc(names, func(other string) bool { return other == name || strings.HasPrefix(other, "__") })
+	if len(names) == 0 {
+		return fmt.Errorf("the topic %q does not exist", name)
+	}
+	distance := make(map[string]int, len(names))
+	for _, other := range names {
+		distance[other] = levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(other))
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(distance[a], distance[b]) })
+	return fmt.Errorf("the topic %q does not exist (nearest: %s)", name,
+		strings.Join(names[:min(len(names), suggestions)], ", "))
+}

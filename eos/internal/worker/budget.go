@@ -1,0 +1,16 @@
+package worker
+
+import "sync/atomic"
+
+// Budget is the memory that an instance's partitions have for the records they hold. A partition may borrow what
+// the others leave unused, and can always take its own share, so together they hold less than twice the budget.
+type Budget struct {
+	bytes      int64
+	held       atomic.Int64
+	partitions atomic.Int64
+}
+
+// NewBudget returns a budget of so many bytes.
+func NewBudget(bytes int64) *Budget { return &Budget{bytes: bytes} }
+
+func (b *Budget) share() int64 { return b.bytes / max(b.partitions.Load(), 1) }

@@ -1,0 +1,113 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// minBatchWeight keeps transactions worth their five requests when many partitions share the budget.
+const minBatchWeight = 256 << 10
+
+// gather maps records until a commit is due, or the worker is to finish. No transaction is open meanwhile.
+func (w *Worker) gather(writer commit.Writer) error {
+	q := &w.queue
+	var filled, turn time.Time // When the batch has had its interval, and when the pacer lets it commit.
+	for w.working.Err() == nil {
+		q.refill()
+		if q.isCut && len(q.entries) == 0 && !q.canCommit() {
+			return errReopen
+		}
+		if filled.IsZero() && (len(q.entries) > 0 || q.canCommit()) {
+			filled = time.Now().Add(w.CommitInterval)
+		}
+		due := filled
+		if !turn.IsZero() {
+			due = turn
+		}
+
+		if err := w.mapSome(w.working, due); err != nil {
+			if q.canCommit() {
+				return nil // What was finished before the outage commits first.
+			}
+			w.health.failed(w.working, err)
+			continue
+		}
+		if w.batchIsFull() {
+			return nil
+		}
+		if q.canCommit() {
+			caughtUp := (q.caughtUp || q.isCut) && q.mapped > 0 && q.mapped == len(q.entries)
+			if turn.IsZero() && (caughtUp || !time.Now().Before(filled)) {
+				turn = w.Pacer.reserve()
+				due = turn
+			}
+			if !turn.IsZero() && !time.Now().Before(turn) {
+				return nil
+			}
+		}
+		if q.mapped == len(q.entries) {
+			if err := w.await(writer, due); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// await waits for a delivery, or until the deadline if there is one.
+func (w *Worker) await(writer commit.Writer, deadline time.Time) error {
+	var due <-chan time.Time
+	if !deadline.IsZero() {
+		timer := time.NewTimer(time.Until(deadline))
+		defer timer.Stop()
+		due = timer.C
+	} else {
+		w.health.succeeded()
+	}
+	select {
+	case err := <-writer.Failures():
+		return err
+	case <-w.queue.inbox.wake:
+	case <-due:
+	case <-w.working.Done():
+	}
+	return nil
+}
+
+// mapSome maps until the batch is full, no record is left, or the deadline has passed. An error is an outage.
+func (w *Worker) mapSome(ctx context.Context, deadline time.Time) error {
+	q := &w.queue
+	for q.mapped < len(q.entries) && !w.batchIsFull() && ctx.Err() == nil {
+		record := q.entries[q.mapped].record
+		outputs, err := w.Step.Apply(ctx, *record)
+		bad, isBad := errors.AsType[*mapping.BadRecordError](err)
+		if err != nil && !isBad {
+			return fmt.Errorf("map offset %d: %w", record.Source.Offset, err)
+		}
+		if w.Provenance {
+			addProvenance(w.Group, outputs)
+		}
+		q.finishNext(outputs, bad)
+		if time.Until(deadline) <= 0 {
+			break
+		}
+	}
+	return nil
+}
+
+func (w *Worker) batchIsFull() bool {
+	return w.queue.mapped >= w.maxRecords() || w.queue.mappedWeight >= max(w.Budget.share()/2, minBatchWeight)
+}
+
+func (w *Worker) maxRecords() int {
+	limit := w.sizer.maxRecords(w.queue.start)
+	if w.CommitMaxRecords > 0 {
+		return min(limit, w.CommitMaxRecords)
+	}
+	return limit
+}

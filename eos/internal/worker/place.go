@@ -1,0 +1,53 @@
+package worker
+
+import "fmt"
+
+// maxReadAhead is how many committed offsets are cheaper to read and drop than to skip by rewinding.
+const maxReadAhead = 50_000
+
+// findPlace makes the queue start at the committed offset. The writer has fenced, so that offset cannot move.
+func (w *Worker) findPlace() error {
+	committed, err := w.partition.Committed(w.working)
+	if err != nil {
+		return fmt.Errorf("read the committed offset: %w", err)
+	}
+	q := &w.queue
+	q.refill()
+	if committed >= 0 {
+		if committed < q.start || committed > q.end+maxReadAhead && !q.isCut {
+			q.rewind(committed)
+		} else {
+			q.advance(committed)
+		}
+	}
+	// While the poller delivers, the log's range does not matter: the fetcher fails if it leaves that range.
+	mustRewind := q.isCut && len(q.entries) == 0
+	if committed >= 0 && !mustRewind {
+		return nil
+	}
+
+	low, high, err := w.partition.Range(w.working)
+	if err != nil {
+		return fmt.Errorf("read the log's range: %w", err)
+	}
+	switch {
+	case committed < 0:
+		if mustRewind || q.start > low {
+			q.rewind(low)
+		}
+	case committed > high:
+		return stopError{fmt.Errorf("the committed offset %d is beyond the log's end, %d: the log was truncated or "+
+			"the offset set wrongly; move the group's offset", committed, high)}
+	case committed >= low:
+		q.rewind(committed)
+	case w.SkipGaps:
+		w.log.Warn(fmt.Sprintf("skipping offsets %d to %d, which were deleted before the group read them",
+			committed, low-1))
+		q.rewind(low)
+		q.start = committed // Nothing is left below low, and the next commit says so.
+	default:
+		return stopError{fmt.Errorf("offsets %d to %d were deleted before the group read them; "+
+			"RELAY_ON_GAP=skip goes on without them", committed, low-1)}
+	}
+	return nil
+}

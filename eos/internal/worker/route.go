@@ -1,0 +1,91 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// Topic is what a writer must know of a topic.
+type Topic struct {
+	Partitions int32
+	// MaxBatchBytes is the largest record batch that it takes, or 0 if that is not known.
+	MaxBatchBytes int
+}
+
+// ErrNoSuchTopic says that a topic does not exist, and did not at any time that this instance looked.
+var ErrNoSuchTopic = errors.New("does not exist")
+
+// Topics describes the topics that outputs go to.
+type Topics interface {
+	// Describe may answer from a cache, but not with what it learned before the given time. A topic that has been
+	// deleted is an outage, not ErrNoSuchTopic.
+	Describe(ctx context.Context, name string, since time.Time) (Topic, error)
+	// Forget makes the next calls of Describe ask the cluster.
+	Forget()
+}
+
+// router chooses partitions for the outputs of one batch.
+type router struct {
+	*Worker
+	began   time.Time
+	topics  map[string]Topic
+	missing map[string]bool
+}
+
+func (w *Worker) newRouter() *router {
+	return &router{Worker: w, began: time.Now(), topics: map[string]Topic{}, missing: map[string]bool{}}
+}
+
+// route returns a [*mapping.BadRecordError] if out has no place to go.
+func (r *router) route(out *mapping.Record) (commit.Output, error) {
+	topic, err := r.describe(out)
+	switch {
+	case errors.Is(err, ErrNoSuchTopic):
+		return commit.Output{}, unroutable("the topic %q does not exist; create it, or set RELAY_CREATE_TOPICS=true",
+			out.Topic)
+	case err != nil:
+		return commit.Output{}, err
+	}
+	placed, fits := commit.Place(out, topic.Partitions)
+	if !fits {
+		return commit.Output{}, unroutable("the topic %q has no partition %d, only 0 to %d",
+			out.Topic, *out.Partition, topic.Partitions-1)
+	}
+	return placed, nil
+}
+
+func (r *router) describe(out *mapping.Record) (Topic, error) {
+	if r.missing[out.Topic] {
+		return Topic{}, ErrNoSuchTopic
+	}
+	topic, known := r.topics[out.Topic]
+	if known && topic.fits(out) {
+		return topic, nil
+	}
+	topic, err := r.Topics.Describe(r.owning, out.Topic, time.Time{})
+	if err == nil && !topic.fits(out) {
+		// G5: a record is not bad on the word of a cache that is older than it.
+		topic, err = r.Topics.Describe(r.owning, out.Topic, r.began)
+	}
+	if err != nil {
+		r.missing[out.Topic] = errors.Is(err, ErrNoSuchTopic)
+		return Topic{}, err
+	}
+	r.topics[out.Topic] = topic
+	r.sizer.fit(topic)
+	return topic, nil
+}
+
+func (t Topic) fits(out *mapping.Record) bool {
+	_, fits := commit.Place(out, t.Partitions)
+	return fits
+}
+
+func unroutable(format string, args ...any) error {
+	return &mapping.BadRecordError{Stage: mapping.StageProduce, Err: fmt.Errorf(format, args...)}
+}

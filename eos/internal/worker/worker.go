@@ -1,0 +1,188 @@
+// Package worker runs one assigned partition: it fences, finds its place, maps and commits, and starts over whenever
+// it cannot be sure. It reaches Kafka only through interfaces, so its decisions can be tested without a broker.
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/eosrelay/relay/eos/internal/clock"
+	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// OnError is what happens to a bad record.
+type OnError int
+
+// The policies for a bad record.
+const (
+	DeadLetter OnError = iota
+	Skip
+	SkipBatch
+	Stop
+)
+
+// Shared is what all workers of an instance have in common.
+type Shared struct {
+	Group           string
+	Step            *mapping.Step
+	DeadLetterTopic string
+	OnError         OnError
+	// MaxConsecutiveErrors stops a partition after so many bad records in a row, unless it is 0.
+	MaxConsecutiveErrors int
+	// SkipGaps goes on past records that retention deleted unread.
+	SkipGaps   bool
+	Provenance bool
+
+	CommitInterval time.Duration
+	// CommitMaxRecords commits after so many records, unless it is 0.
+	CommitMaxRecords int
+	// DrainOnFinish makes a finishing worker write all that it holds, for when offsets do not wait for outputs.
+	DrainOnFinish bool
+
+	Topics  Topics
+	Budget  *Budget
+	Pacer   *Pacer
+	Journal *Journal
+}
+
+// Partition is a worker's view of its source partition.
+type Partition interface {
+	// Open returns a writer, having fenced all earlier ones.
+	Open(ctx context.Context, options commit.Options) (commit.Writer, error)
+	// Committed returns the group's offset, or a negative number if it has none.
+	Committed(ctx context.Context) (int64, error)
+	// Range returns the first offset in the log, and the one after its last.
+	Range(ctx context.Context) (low, high int64, err error)
+	// Mapped announces that the records below nextOffset are about to be written.
+	Mapped(nextOffset int64)
+	// Stopped announces that the partition needs a person, and later that it is no longer this worker's.
+	Stopped(stopped bool)
+}
+
+// Worker owns one partition's writer, position and records.
+type Worker struct {
+	*Shared
+	partition Partition
+	log       *slog.Logger
+
+	// owning lasts while the partition is ours. working ends earlier, when the worker is asked to finish.
+	owning, working  context.Context
+	withdraw, finish context.CancelFunc
+
+	queue  queue
+	sizer  sizer
+	streak int // Bad records in a row, up to queue.start.
+	health health
+}
+
+// New returns a worker whose inbox will be fed from offset start.
+func New(shared *Shared, partition Partition, start int64, log *slog.Logger) *Worker {
+	w := &Worker{Shared: shared, partition: partition, log: log}
+	w.owning, w.withdraw = context.WithCancel(context.Background())
+	w.working, w.finish = context.WithCancel(w.owning)
+	w.queue = queue{inbox: newInbox(shared.Budget), start: start, end: start}
+	w.sizer = newSizer()
+	w.health = health{journal: shared.Journal, log: log}
+	return w
+}
+
+// Inbox returns where the poller puts the partition's records. Call it before Run.
+func (w *Worker) Inbox() *Inbox { return w.queue.inbox }
+
+// Finish asks the worker to commit what it has mapped, and return.
+func (w *Worker) Finish() { w.finish() }
+
+// Withdraw takes the partition away: the worker commits nothing more (G4).
+func (w *Worker) Withdraw() { w.withdraw() }
+
+// stopError is a reason to stop the partition for as long as it stays assigned.
+type stopError struct{ error }
+
+// errReopen asks for a new writer although nothing is wrong.
+var errReopen = errors.New("the writer is replaced")
+
+// Run works on the partition until Finish or Withdraw.
+func (w *Worker) Run() {
+	defer w.queue.close()
+	for w.working.Err() == nil {
+		err := w.session()
+		if stop, ok := errors.AsType[stopError](err); ok {
+			w.stop(stop)
+			return
+		}
+		// Being fenced is no reason to give up: it may be the work of a woken zombie.
+		if err != nil && !errors.Is(err, errReopen) && w.working.Err() == nil {
+			w.sizer.failed(err, w.queue.offsetAfter(w.queue.mapped))
+			w.Topics.Forget()
+			w.health.failed(w.working, err)
+		}
+	}
+}
+
+// session lasts as long as one writer does.
+func (w *Worker) session() error {
+	if w.Step.Target != "" {
+		target, err := w.Topics.Describe(w.working, w.Step.Target, time.Time{})
+		if err != nil {
+			return err
+		}
+		w.sizer.fit(target)
+	}
+	options := w.sizer.options(w.queue.start)
+
+	// G1: fence first. Otherwise the previous owner can commit after we have read the offset, and we repeat its batch.
+	writer, err := w.partition.Open(w.working, options)
+	if err != nil {
+		return err
+	}
+	defer writer.Close(w.owning)
+	if err := w.findPlace(); err != nil {
+		return err
+	}
+
+	for w.working.Err() == nil {
+		if err := w.gather(writer); err != nil {
+			return err
+		}
+		if err := w.write(writer, options); err != nil {
+			return err
+		}
+	}
+	return w.drain(writer, options)
+}
+
+// drain writes what a finishing worker still has.
+func (w *Worker) drain(writer commit.Writer, options commit.Options) error {
+	for w.owning.Err() == nil {
+		if w.DrainOnFinish {
+			w.queue.refill()
+			if err := w.mapSome(w.owning, time.Now().Add(w.CommitInterval)); err != nil {
+				return err
+			}
+		}
+		if !w.queue.canCommit() {
+			break
+		}
+		if err := w.write(writer, options); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stopReminder is how often a stopped partition says so.
+const stopReminder = 10 * time.Second
+
+func (w *Worker) stop(cause stopError) {
+	w.queue.close()
+	say := func() { w.log.Error("partition stopped; fix the cause and restart", "cause", cause.Error()) }
+	say()
+	w.partition.Stopped(true)
+	defer w.partition.Stopped(false)
+	for clock.Sleep(w.working, stopReminder) {
+		say()
+	}
+}

@@ -1,0 +1,107 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// write makes one attempt to commit a mapped prefix of the queue. After nil the writer can go on, whether the prefix
+// is committed or still queued. After an error it cannot.
+func (w *Worker) write(writer commit.Writer, options commit.Options) error {
+	q := &w.queue
+	if !q.canCommit() {
+		return nil
+	}
+	p, err := w.plan()
+	if err != nil {
+		return err
+	}
+	if w.sizer.options(q.start) != options {
+		return errReopen
+	}
+	if p.batch.NextOffset == q.start {
+		return stopError{p.stop}
+	}
+
+	w.announceSkips(p)
+	w.partition.Mapped(p.batch.NextOffset)
+	w.sizer.lastRecords = p.records
+	result := writer.Write(w.owning, p.batch)
+	if result.Outcome != commit.Committed {
+		return w.recover(p, result)
+	}
+
+	if w.OnError == DeadLetter {
+		for _, i := range p.bad {
+			w.Journal.deadLettered(w.log, &q.entries[i], w.DeadLetterTopic)
+		}
+	}
+	q.advance(p.batch.NextOffset)
+	w.streak = p.streak
+	w.sizer.committed(q.start)
+	w.health.succeeded()
+	switch {
+	case p.stop != nil:
+		return stopError{p.stop}
+	case result.Spent:
+		return errReopen
+	}
+	return nil
+}
+
+// recover decides how to go on after a write that is not known to be committed. Every record stays in the queue
+// until the committed offset says otherwise.
+func (w *Worker) recover(p *plan, result commit.Result) error {
+	reusable := result.Outcome == commit.Aborted && !result.Spent
+	guilty, isGuilty := errors.AsType[*commit.GuiltyError](result.Err)
+	switch {
+	case errors.Is(result.Err, commit.ErrLost):
+		return result.Err
+	case isGuilty:
+		w.blame(p.owners[guilty.Index], p.batch.Outputs[guilty.Index].Record.Topic, guilty)
+		w.sizer.failed(guilty, p.batch.NextOffset)
+	case reusable && errors.Is(result.Err, commit.ErrRebalanced):
+		w.health.rebalanced(w.owning, result.Err)
+	default:
+		return result.Err
+	}
+	if !reusable {
+		return errReopen
+	}
+	return nil
+}
+
+// blame takes note that the broker refused an output of entry i when it was sent alone.
+func (w *Worker) blame(i int, topic string, refusal error) {
+	if e := &w.queue.entries[i]; e.bad != nil {
+		e.undeliverable = refusal
+	} else {
+		w.queue.condemn(i, &mapping.BadRecordError{
+			Stage: mapping.StageProduce, Err: fmt.Errorf("the output to %q cannot be written: %w", topic, refusal),
+		})
+	}
+	// Commit up to here next, or each further guilty record would have everything before it written once more.
+	w.sizer.records = i + 1
+}
+
+// announceSkips logs what the plan drops. The log is those records' only trace (G5), so it comes before the commit.
+func (w *Worker) announceSkips(p *plan) {
+	entries := w.queue.entries
+	switch {
+	case w.OnError == Skip:
+		for _, i := range p.bad {
+			if e := &entries[i]; !e.announced {
+				e.announced = true
+				w.log.Warn("skipping a bad record", "offset", e.offset(), "stage", e.bad.Stage, "cause", causeOf(e.bad))
+			}
+		}
+	case w.OnError == SkipBatch && len(p.bad) > 0:
+		e := &entries[p.bad[0]]
+		w.log.Warn(fmt.Sprintf("skipping the batch of offsets %d to %d for a bad record in it",
+			entries[0].offset(), entries[p.records-1].offset()),
+			"offset", e.offset(), "stage", e.bad.Stage, "cause", causeOf(e.bad))
+	}
+}

@@ -1,0 +1,142 @@
+package eos
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/clock"
+)
+
+const (
+	// pollWaitMs is how long the poller sleeps in the client, and so how late it may see what a worker wants.
+	pollWaitMs = 20
+	tendGap    = 10 * time.Millisecond
+	// instanceIDWait outlasts Kafka's longest default session under KIP-848, for which a dead member keeps its id.
+	instanceIDWait = 65 * time.Second
+	errorReminder  = 30 * time.Second
+)
+
+// takePart is a member of the group until ctx ends, or the group refuses it for good.
+func (in *instance) takePart(ctx context.Context) error {
+	var refusedSince time.Time
+	for {
+		m, err := in.newMember()
+		if err != nil {
+			return err
+		}
+		err = m.poll(ctx)
+		m.leave()
+
+		switch client.CodeOf(err) {
+		case kafka.ErrFencedInstanceID:
+			return fmt.Errorf("another instance has joined with RELAY_INSTANCE_ID=%s; each needs its own", in.InstanceID)
+		case kafka.ErrUnreleasedInstanceID:
+			if refusedSince.IsZero() {
+				refusedSince = time.Now()
+				in.log.Warn("the group still has a member with this instance id; waiting for its session to end")
+			}
+			if time.Since(refusedSince) > instanceIDWait {
+				return fmt.Errorf("another instance is running with RELAY_INSTANCE_ID=%s; each needs its own", in.InstanceID)
+			}
+			if !clock.Sleep(ctx, time.Second) {
+				return nil
+			}
+		default:
+			return err
+		}
+	}
+}
+
+// member is the instance's consumer, and the one goroutine that polls it. Only that goroutine uses these fields.
+type member struct {
+	*instance
+	consumer *client.Consumer
+	feeds    map[client.Partition]*feed
+	latest   *feed // The feed of the latest record, which is likely that of the next.
+
+	standingBy bool
+	left       bool  // The workers are gone, and the consumer is closing.
+	failure    error // Ends the polling.
+	warned     map[kafka.ErrorCode]time.Time
+}
+
+func (in *instance) newMember() (*member, error) {
+	group := client.Group{Name: in.Group, InstanceID: in.InstanceID, AutoCommit: in.Guarantee == AutoCommit}
+	consumer, err := in.settings.NewConsumer(group, in.log)
+	if err != nil {
+		return nil, err
+	}
+	return &member{
+		instance: in, consumer: consumer, feeds: map[client.Partition]*feed{}, warned: map[kafka.ErrorCode]time.Time{},
+	}, nil
+}
+
+// poll hands records to the workers until ctx ends. It never stops polling for long, whatever they do, since that
+// would cost the group membership.
+func (m *member) poll(ctx context.Context) error {
+	if err := m.consumer.Handle.SubscribeTopics(m.SourceTopics, m.rebalance); err != nil {
+		return fmt.Errorf("subscribe: %w", err)
+	}
+	m.log.Info("joining the group", "group", m.Group, "sources", m.SourceTopics, "guarantee", m.Guarantee)
+
+	waitMs, tended := pollWaitMs, time.Now()
+	for polls := 0; m.failure == nil; polls++ {
+		event := m.consumer.Handle.Poll(waitMs)
+		waitMs = 0
+		switch event := event.(type) {
+		case *kafka.Message:
+			if throttled := m.receive(event); !throttled && polls%deliveryRecords != 0 {
+				continue
+			}
+		case kafka.PartitionEOF:
+			m.reachedEnd(event)
+		case kafka.Error:
+			m.handleError(event)
+		case nil:
+			m.deliverAll()
+			waitMs = pollWaitMs
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		if time.Since(tended) >= tendGap {
+			m.tend()
+			tended = time.Now()
+		}
+	}
+	return m.failure
+}
+
+func (m *member) handleError(err kafka.Error) {
+	switch code := err.Code(); {
+	case err.IsFatal():
+		m.failure = fmt.Errorf("the group %q refuses this instance: %w", m.Group, err)
+	case code == kafka.ErrAutoOffsetReset || code == kafka.ErrLogTruncation:
+		if code == kafka.ErrLogTruncation {
+			m.log.Error("a source partition lost records that were already read", "cause", err.Error())
+		}
+		// One partition's fetcher has stopped, and the error does not say which. Each worker checks its own.
+		m.deliverAll()
+		for _, f := range m.feeds {
+			f.inbox.Cut()
+		}
+	case code == kafka.ErrTransport || code == kafka.ErrAllBrokersDown || code == kafka.ErrResolve ||
+		code == kafka.ErrTimedOut || m.cluster.Unreachable():
+		m.log.Debug("the consumer lost a connection", "cause", err.Error()) // The cluster's watch warns if it lasts.
+	case time.Since(m.warned[code]) > errorReminder:
+		m.warned[code] = time.Now()
+		m.log.Warn("the consumer reports a problem, and keeps trying", "cause", err.Error())
+	}
+}
+
+// leave lets the workers commit what they have, and closes the consumer in the background.
+func (m *member) leave() {
+	m.deliverAll()
+	m.retire(m.assigned(), finishTimeout)
+	m.left = true
+	m.background.Go(m.consumer.Close)
+}

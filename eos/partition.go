@@ -1,0 +1,69 @@
+package eos
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/commit"
+)
+
+// partition connects one worker to Kafka. It implements worker.Partition.
+type partition struct {
+	*instance
+	id       client.Partition
+	consumer *client.Consumer
+}
+
+func (p partition) Open(ctx context.Context, options commit.Options) (commit.Writer, error) {
+	if p.Guarantee == ExactlyOnce {
+		// The id names the partition, not the instance, so that each owner fences the one before it.
+		id := fmt.Sprintf("%s/%s/%d", p.Group, p.id.Topic, p.id.Index)
+		producer, err := p.settings.NewProducer(id, p.id, options, &p.background, p.log)
+		if err != nil {
+			return nil, err
+		}
+		return commit.ExactlyOnce(ctx, producer, p.consumer.Membership, options, p.observeCommit)
+	}
+
+	sender, err := p.senders.acquire(options)
+	if err != nil {
+		return nil, err
+	}
+	commitOffset := func(nextOffset int64) error { return p.consumer.CommitOffset(p.id, nextOffset) }
+	switch p.Guarantee {
+	case AtLeastOnce:
+		return commit.AtLeastOnce(sender, commitOffset, options, p.observeCommit), nil
+	case AtMostOnce:
+		return commit.AtMostOnce(sender, commitOffset, options, p.observeCommit), nil
+	default:
+		return commit.AutoCommit(sender, options, p.observeCommit), nil
+	}
+}
+
+func (p partition) Committed(ctx context.Context) (int64, error) {
+	return p.consumer.Committed(ctx, p.id)
+}
+
+func (p partition) Range(ctx context.Context) (low, high int64, err error) {
+	starts, err := p.cluster.Starts(ctx, []client.Partition{p.id})
+	if err != nil {
+		return 0, 0, err
+	}
+	ends, err := p.cluster.Ends(ctx, []client.Partition{p.id})
+	return starts[p.id], ends[p.id], err
+}
+
+func (p partition) Mapped(nextOffset int64) { p.observe(StepMapped, nextOffset) }
+
+func (p partition) Stopped(stopped bool) { p.stopped.mark(p.id, stopped) }
+
+func (p partition) observeCommit(step commit.Step, nextOffset int64) {
+	p.observe(commitSteps[step], nextOffset)
+}
+
+func (p partition) observe(step Step, nextOffset int64) {
+	if p.Observer != nil {
+		p.Observer(Event{Step: step, Topic: p.id.Topic, Partition: p.id.Index, NextOffset: nextOffset})
+	}
+}

@@ -1,0 +1,176 @@
+package eos
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/worker"
+)
+
+// guessTimeout bounds the look-up of where new partitions probably start.
+const guessTimeout = time.Second
+
+// rebalance is the consumer's callback. It only starts and stops workers, which fence and find their place themselves.
+// It must always assign or unassign: if the binding has to and fails, Poll hangs.
+func (m *member) rebalance(handle *kafka.Consumer, event kafka.Event) error {
+	var err error
+	switch event := event.(type) {
+	case kafka.AssignedPartitions:
+		err = m.assign(partitionsOf(event.Partitions))
+	case kafka.RevokedPartitions:
+		err = m.revoke(partitionsOf(event.Partitions), handle.AssignmentLost())
+	}
+	if err != nil && !m.left {
+		// It may be the effect of a fatal error, which the next poll brings.
+		m.log.Warn("cannot follow a rebalance", "cause", err.Error())
+	}
+	return nil
+}
+
+func partitionsOf(list []kafka.TopicPartition) []client.Partition {
+	partitions := make([]client.Partition, len(list))
+	for i, tp := range list {
+		partitions[i] = client.PartitionOf(tp)
+	}
+	return partitions
+}
+
+func (m *member) assigned() []client.Partition { return slices.Collect(maps.Keys(m.feeds)) }
+
+func (m *member) eager() bool { return m.consumer.Handle.GetRebalanceProtocol() == "EAGER" }
+
+func (m *member) assign(partitions []client.Partition) error {
+	if m.left {
+		partitions = nil
+	}
+	m.retire(partitions, 0) // None should have a worker, and none may have two.
+	starts, known := m.guessStarts(partitions)
+	if err := m.fetchFrom(starts); err != nil {
+		return err
+	}
+	for _, p := range partitions {
+		m.startWorker(p, starts[p], known)
+	}
+	switch {
+	case len(partitions) > 0:
+		m.standingBy = false
+		m.log.Info("partitions assigned", "added", describePartitions(partitions), "holding", describePartitions(m.assigned()))
+	case len(m.feeds) == 0 && !m.standingBy && !m.left:
+		m.standingBy = true
+		m.log.Info("no partitions assigned; standing by")
+	}
+	return nil
+}
+
+// guessStarts returns where to begin fetching while the workers fence. The last owner may still commit, so this is
+// only a guess; what matters is that each worker knows exactly where its records begin.
+func (m *member) guessStarts(partitions []client.Partition) (starts client.Offsets, known bool) {
+	starts = client.Offsets{}
+	if len(partitions) == 0 {
+		return starts, true
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), guessTimeout)
+	defer cancel()
+	committed, err := m.cluster.GroupOffsets(ctx, m.Group, partitions)
+	var earliest client.Offsets
+	if err == nil {
+		earliest, err = m.cluster.Starts(ctx, slices.DeleteFunc(slices.Clone(partitions), func(p client.Partition) bool {
+			_, ok := committed[p]
+			return ok
+		}))
+	}
+	for _, p := range partitions {
+		starts[p] = max(committed[p], earliest[p])
+	}
+	return starts, err == nil
+}
+
+func (m *member) fetchFrom(starts client.Offsets) error {
+	if m.eager() {
+		return m.consumer.Handle.Assign(starts.List())
+	}
+	return m.consumer.Handle.IncrementalAssign(starts.List())
+}
+
+func (m *member) startWorker(p client.Partition, start int64, known bool) {
+	w := worker.New(m.shared, partition{instance: m.instance, id: p, consumer: m.consumer}, start,
+		m.log.With("topic", p.Topic, "partition", p.Index))
+	f := &feed{id: p, worker: w, inbox: w.Inbox(), position: start, done: make(chan struct{})}
+	if !known {
+		f.inbox.Cut()
+	}
+	m.feeds[p] = f
+	m.background.Go(func() {
+		defer close(f.done)
+		w.Run()
+	})
+}
+
+func (m *member) revoke(partitions []client.Partition, lost bool) error {
+	if !m.left && len(partitions) > 0 {
+		m.deliverAll()
+		if lost {
+			m.retire(partitions, 0)
+			m.log.Warn("partitions lost: the group went on without this instance", "removed", describePartitions(partitions))
+		} else {
+			m.retire(partitions, finishTimeout)
+			m.log.Info("partitions revoked", "removed", describePartitions(partitions), "holding", describePartitions(m.assigned()))
+		}
+	}
+	if m.eager() {
+		return m.consumer.Handle.Unassign()
+	}
+	return m.consumer.Handle.IncrementalUnassign(listOf(partitions))
+}
+
+// retire gives the partitions' workers so long to commit what they have, and then withdraws their ownership (G4).
+// One that is stuck in the client ends later, by itself.
+func (m *member) retire(partitions []client.Partition, grace time.Duration) {
+	var feeds []*feed
+	for _, p := range partitions {
+		if f := m.feeds[p]; f != nil {
+			feeds = append(feeds, f)
+			if grace > 0 {
+				f.worker.Finish()
+			}
+		}
+	}
+	deadline, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	for _, f := range feeds {
+		select {
+		case <-f.done:
+		case <-deadline.Done():
+		}
+		f.worker.Withdraw()
+		m.resume(f) // A pause would outlive the assignment.
+		delete(m.feeds, f.id)
+	}
+	m.latest = nil
+}
+
+// refetch starts the fetchers of some partitions anew. Seek cannot: it fails on one that has stopped or not begun.
+func (m *member) refetch(starts client.Offsets) error {
+	if m.eager() {
+		for p, f := range m.feeds {
+			starts[p] = f.position
+		}
+	} else if err := m.consumer.Handle.IncrementalUnassign(starts.List()); err != nil {
+		return fmt.Errorf("unassign: %w", err)
+	}
+	return m.fetchFrom(starts)
+}
+
+func listOf(partitions []client.Partition) []kafka.TopicPartition {
+	list := make([]kafka.TopicPartition, len(partitions))
+	for i, p := range partitions {
+		list[i] = p.At(0)
+	}
+	return list
+}

@@ -1,0 +1,84 @@
+package eos
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// ConfigError is a mistake in the configuration. Several come joined, as by [errors.Join].
+type ConfigError struct {
+	// Setting is the name of the variable through which the relay command sets it, such as "RELAY_GROUP".
+	Setting string
+	Err     error
+}
+
+// Error returns the setting's name and what is wrong with it.
+func (e *ConfigError) Error() string { return e.Setting + ": " + e.Err.Error() }
+
+// Unwrap returns what is wrong.
+func (e *ConfigError) Unwrap() error { return e.Err }
+
+type mistakes []error
+
+func (m *mistakes) add(setting string, err error) {
+	if err != nil {
+		*m = append(*m, &ConfigError{Setting: setting, Err: err})
+	}
+}
+
+func (m *mistakes) addIf(wrong bool, setting, format string, args ...any) {
+	if wrong {
+		m.add(setting, fmt.Errorf(format, args...))
+	}
+}
+
+// Validate returns a [*ConfigError] for each mistake in c. It connects to nothing.
+func (c Connection) Validate() error { return errors.Join(c.mistakes()...) }
+
+func (c Connection) mistakes() (m mistakes) {
+	m.addIf(len(c.Brokers) == 0, "RELAY_BROKERS", "is required, as in localhost:9092")
+	for _, problem := range client.Settings(c).Check() {
+		m.add(problem.Setting, problem.Err)
+	}
+	return m
+}
+
+func (c Config) validate(hasMapper bool) error {
+	m := c.mistakes()
+	m.addIf(c.Group == "", "RELAY_GROUP", "is required: the pipeline's name and consumer group")
+	m.addIf(len(c.SourceTopics) == 0, "RELAY_SOURCE_TOPICS", "is required: the topics to read")
+	for i, topic := range c.SourceTopics {
+		m.add("RELAY_SOURCE_TOPICS", mapping.CheckTopic(topic))
+		m.addIf(slices.Index(c.SourceTopics, topic) < i, "RELAY_SOURCE_TOPICS", "names %q twice", topic)
+	}
+
+	m.addIf(c.TargetTopic == "" && !hasMapper, "RELAY_TARGET_TOPIC", "is required, unless a mapping sets .topic")
+	if c.TargetTopic != "" {
+		m.add("RELAY_TARGET_TOPIC", mapping.CheckTopic(c.TargetTopic))
+		m.addIf(slices.Contains(c.SourceTopics, c.TargetTopic), "RELAY_TARGET_TOPIC",
+			"%q is also a source, so the pipeline would feed on its own outputs", c.TargetTopic)
+	}
+	if c.OnError == DeadLetter {
+		m.add("RELAY_DLQ_TOPIC", mapping.CheckTopic(c.DeadLetterTopic))
+		m.addIf(slices.Contains(c.SourceTopics, c.DeadLetterTopic), "RELAY_DLQ_TOPIC",
+			"%q is also a source, so a bad record would go round for ever", c.DeadLetterTopic)
+		m.addIf(c.DeadLetterTopic == c.TargetTopic, "RELAY_DLQ_TOPIC", "%q is also the target", c.DeadLetterTopic)
+	}
+
+	_, knownGuarantee := tradeOffs[c.Guarantee]
+	m.addIf(!knownGuarantee, "RELAY_GUARANTEE", "unknown guarantee %q", c.Guarantee)
+	_, knownPolicy := errorPolicies[c.OnError]
+	m.addIf(!knownPolicy, "RELAY_ON_ERROR", "unknown policy %q", c.OnError)
+	m.addIf(!slices.Contains([]mapping.Tombstones{mapping.ForwardTombstones, mapping.DropTombstones, mapping.MapTombstones},
+		c.Tombstones), "RELAY_TOMBSTONES", "unknown policy %q", c.Tombstones)
+	m.addIf(c.Start.Latest && !c.Start.Time.IsZero(), "RELAY_START", "is both latest and a time")
+	m.addIf(c.MaxConsecutiveErrors < 0, "RELAY_MAX_CONSECUTIVE_ERRORS", "cannot be negative")
+	m.addIf(c.CommitInterval < 0, "RELAY_COMMIT_INTERVAL", "cannot be negative")
+	m.addIf(c.CommitRate < 0, "RELAY_COMMIT_RATE", "cannot be negative")
+	m.addIf(c.CommitMaxRecords < 0, "RELAY_COMMIT_MAX_RECORDS", "cannot be negative")
+	return errors.Join(m...)
+}
