@@ -1,0 +1,167 @@
+// Package demo tells the relay's story in half a minute: scale out, kill an instance, and count what came out.
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/rig"
+)
+
+const (
+	partitions = 6
+	timeLimit  = 3 * time.Minute
+	// catchUpLimit is how long the groups get before what is missing counts as lost.
+	catchUpLimit = time.Minute
+)
+
+// group is a service with its topics and its live instances.
+type group struct {
+	service
+	pipeline rig.Pipeline
+	running  []*rig.Instance
+}
+
+type demo struct {
+	rig    *rig.Rig
+	say    func(format string, args ...any)
+	groups []*group
+}
+
+// Run narrates through say, and writes the closing table to out. It returns an error unless every count is exact.
+func Run(ctx context.Context, r *rig.Rig, out io.Writer, say func(format string, args ...any)) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errors.New("the demo has run out of time"))
+	defer cancel()
+	d := &demo{rig: r, say: say}
+	if r.Embedded() {
+		say("An embedded broker runs at %s.", r.Address)
+	}
+	source, err := r.NewTopic(ctx, "orders", partitions)
+	if err != nil {
+		return err
+	}
+	say("Two groups read the %d partitions of %s, each on its own:", partitions, source)
+	for _, s := range services {
+		if err := d.start(ctx, s, source); err != nil {
+			return err
+		}
+	}
+	if err := d.showOwners(ctx); err != nil {
+		return err
+	}
+
+	say("Feeding %d orders (created, paid, shipped), with %d stack traces among them.", orders, orders/ordersPerTrace)
+	var fed atomic.Int64
+	feeding := make(chan error, 1)
+	go func() { feeding <- feed(ctx, r, source, &fed) }()
+	err = d.killInMidFlow(ctx, func() (bool, error) { return fed.Load() >= orders/3 || len(feeding) > 0, nil })
+	if err != nil {
+		cancel()
+	}
+	if feedErr := <-feeding; err != nil || feedErr != nil {
+		return cmp.Or(err, feedErr)
+	}
+	return d.conclude(ctx, out)
+}
+
+func (d *demo) start(ctx context.Context, s service, source string) error {
+	pipeline, err := d.rig.NewPipeline(ctx, s.name, source, partitions)
+	if err != nil {
+		return err
+	}
+	g := &group{service: s, pipeline: pipeline}
+	d.groups = append(d.groups, g)
+	d.say("  %-14s %s", s.name, s.settings["MAPPING"])
+	settings := map[string]string{"CONSUMER_SESSION_TIMEOUT_MS": "6000"} // The shortest that Kafka allows by default.
+	maps.Copy(settings, s.settings)
+	for n := range s.instances {
+		instance, err := d.rig.Start(fmt.Sprintf("%s-%d", s.name, n+1), pipeline, settings, "run")
+		if err != nil {
+			return err
+		}
+		g.running = append(g.running, instance)
+	}
+	return nil
+}
+
+func (d *demo) instances() (all []*rig.Instance) {
+	for _, g := range d.groups {
+		all = append(all, g.running...)
+	}
+	return all
+}
+
+// showOwners waits until each group has shared out the partitions evenly.
+func (d *demo) showOwners(ctx context.Context) error {
+	if err := rig.Await(ctx, "the partitions to be assigned", d.instances(), func() (bool, error) {
+		return !slices.ContainsFunc(d.groups, func(g *group) bool {
+			return slices.ContainsFunc(g.running, func(i *rig.Instance) bool {
+				return len(i.Holding()) != partitions/len(g.running)
+			})
+		}), nil
+	}); err != nil {
+		return err
+	}
+	d.say("")
+	for _, instance := range d.instances() {
+		d.say("  %-16s (pid %d) holds partitions %s", instance.Name, instance.PID(), strings.Join(instance.Holding(), ", "))
+	}
+	d.say("")
+	return nil
+}
+
+func (d *demo) killInMidFlow(ctx context.Context, inMidFlow func() (bool, error)) error {
+	if err := rig.Await(ctx, "the feed", d.instances(), inMidFlow); err != nil {
+		return err
+	}
+	g := d.groups[0]
+	victim := g.running[0]
+	g.running = g.running[1:]
+	victim.Kill()
+	d.say("Killed %s with SIGKILL, in mid-flow. Once its 6 s session ends, the survivor takes over:", victim.Name)
+	return d.showOwners(ctx)
+}
+
+// conclude lets the groups catch up, stops them, and only then counts: a late duplicate must not be missed.
+func (d *demo) conclude(ctx context.Context, out io.Writer) error {
+	giveUp := time.Now().Add(catchUpLimit)
+	for _, g := range d.groups {
+		if err := rig.Await(ctx, g.name+" to catch up", g.running, func() (bool, error) {
+			tally, err := d.rig.Count(ctx, g.pipeline, g.fate)
+			return tally.Lost == 0 || time.Now().After(giveUp), err
+		}); err != nil {
+			return err
+		}
+	}
+	for _, instance := range d.instances() {
+		if err := instance.Stop(ctx); err != nil {
+			return err
+		}
+	}
+
+	d.say("Counted from the topics, as a read_committed reader sees them:\n")
+	rows, exact := "group\tin\tout\tdead letters\tduplicated\tlost\tout of order\n", true
+	for _, g := range d.groups {
+		t, err := d.rig.Count(ctx, g.pipeline, g.fate)
+		if err != nil {
+			return err
+		}
+		rows += fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d\t%d\n", g.name, t.In, t.Out, t.DeadLetters, t.Duplicated, t.Lost, t.OutOfOrder)
+		exact = exact && t.Exact()
+	}
+	if err := rig.PrintTable(out, rows); err != nil {
+		return err
+	}
+	if !exact {
+		return errors.New("records were duplicated, lost or reordered")
+	}
+	return nil
+}

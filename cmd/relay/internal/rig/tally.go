@@ -1,0 +1,103 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/eosrelay/relay/eos/admin"
+	"github.com/eosrelay/relay/mapping"
+)
+
+// Fate is what should become of a source record.
+type Fate int
+
+// The fates.
+const (
+	Filtered Fate = iota
+	Written
+	DeadLettered
+)
+
+// Tally is what a read_committed reader finds in a pipeline's topics.
+type Tally struct {
+	In          int `json:"in"`
+	Out         int `json:"out"`
+	DeadLetters int `json:"dead_letters"`
+	// Duplicated counts the outputs and dead letters beyond those that there should be.
+	Duplicated int `json:"duplicated"`
+	Lost       int `json:"lost"`
+	OutOfOrder int `json:"out_of_order"`
+}
+
+// Exact reports whether each record came out once, in order.
+func (t Tally) Exact() bool { return t.Duplicated == 0 && t.Lost == 0 && t.OutOfOrder == 0 }
+
+// Count reads p's topics, and holds them against the fate of each source record.
+func (r *Rig) Count(ctx context.Context, p Pipeline, fate func(mapping.Record) Fate) (Tally, error) {
+	var topics [3][]mapping.Record
+	for i, topic := range []string{p.Source, p.Target, p.DeadLetters} {
+		if err := r.Tail(ctx, topic, admin.TailOptions{}, func(r mapping.Record) error {
+			topics[i] = append(topics[i], r)
+			return nil
+		}); err != nil {
+			return Tally{}, err
+		}
+	}
+	return count(topics[0], topics[1], topics[2], fate)
+}
+
+// origin is the source record that an output or a dead letter names.
+type origin struct {
+	partition, offset int64
+	fate              Fate
+}
+
+func count(source, outputs, deadLetters []mapping.Record, fate func(mapping.Record) Fate) (Tally, error) {
+	tally := Tally{In: len(source), Out: len(outputs), DeadLetters: len(deadLetters)}
+	owed := map[origin]bool{}
+	for _, r := range source {
+		if f := fate(r); f != Filtered {
+			owed[origin{int64(r.Source.Partition), r.Source.Offset, f}] = true
+		}
+	}
+	for f, records := range map[Fate][]mapping.Record{Written: outputs, DeadLettered: deadLetters} {
+		latest := map[[2]int64]int64{} // By source and target partition.
+		for _, r := range records {
+			from, err := originOf(r, f)
+			if err != nil {
+				return Tally{}, fmt.Errorf("%s does not say where it comes from: %w", r.Source, err)
+			}
+			if !owed[from] {
+				tally.Duplicated++
+				continue
+			}
+			delete(owed, from)
+			route := [2]int64{from.partition, int64(r.Source.Partition)}
+			if from.offset < latest[route] {
+				tally.OutOfOrder++
+			}
+			latest[route] = max(latest[route], from.offset)
+		}
+	}
+	tally.Lost = len(owed)
+	return tally, nil
+}
+
+func originOf(r mapping.Record, fate Fate) (from origin, err error) {
+	headers := map[string]string{}
+	for _, h := range r.Headers {
+		headers[h.Key] = string(h.Value)
+	}
+	partition, offset := headers["relay.error.partition"], headers["relay.error.offset"]
+	if parts := strings.Split(headers["relay.source"], "/"); fate == Written && len(parts) >= 5 {
+		partition, offset = parts[len(parts)-3], parts[len(parts)-2]
+	}
+	from.fate = fate
+	if from.partition, err = strconv.ParseInt(partition, 10, 32); err != nil {
+		return from, err
+	}
+	from.offset, err = strconv.ParseInt(offset, 10, 64)
+	return from, err
+}

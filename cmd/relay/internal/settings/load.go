@@ -1,0 +1,229 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/caarlos0/env/v11"
+
+	"github.com/eosrelay/relay/eos"
+)
+
+// Mistakes collects what is wrong with the settings, so that all of it can be reported at once.
+type Mistakes []*eos.ConfigError
+
+// Add notes err against a variable, unless err is nil.
+func (m *Mistakes) Add(name string, err error) {
+	if err != nil {
+		*m = append(*m, &eos.ConfigError{Setting: name, Err: err})
+	}
+}
+
+// Merge adds the mistakes joined in err, except in variables that already have one: a value that could not be read
+// would also be called missing.
+func (m *Mistakes) Merge(err error) {
+	known := slices.Clone(*m)
+	all := []error{err}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		all = joined.Unwrap()
+	}
+	for _, err := range all {
+		mistake, ok := errors.AsType[*eos.ConfigError](err)
+		if ok && !slices.ContainsFunc(known, func(old *eos.ConfigError) bool {
+			return strings.TrimSuffix(old.Setting, fileSuffix) == mistake.Setting
+		}) {
+			*m = append(*m, mistake)
+		}
+	}
+}
+
+// Err returns the mistakes joined, or nil.
+func (m *Mistakes) Err() error {
+	all := make([]error, len(*m))
+	for i, mistake := range *m {
+		all[i] = mistake
+	}
+	return errors.Join(all...)
+}
+
+const fileSuffix = "_FILE"
+
+// fileProperties are librdkafka's properties that end in ".file", and so name a file rather than come from one.
+var fileProperties = []string{
+	"sasl.oauthbearer.assertion.file",
+	"sasl.oauthbearer.assertion.private.key.file",
+	"sasl.oauthbearer.assertion.jwt.template.file",
+}
+
+// Load reads the settings from an environment. It returns what it could read beside any mistakes.
+func Load(environment map[string]string) (*Settings, Mistakes) {
+	var (
+		s        Settings
+		mistakes Mistakes
+		plain    = map[string]string{}
+		declared = variables()
+	)
+	for _, given := range slices.Sorted(maps.Keys(environment)) {
+		value := environment[given]
+		if !strings.HasPrefix(given, prefix) || isServiceLink(given, value) {
+			continue
+		}
+		name, fromFile := strings.CutSuffix(given, fileSuffix)
+		v, known := find(declared, name)
+		if !known || slices.Contains(fileProperties, propertyName(v, given)) {
+			name, fromFile = given, false
+			v, known = find(declared, name)
+		}
+		if !known {
+			mistakes.Add(given, unknownVariable(declared, given))
+			continue
+		}
+		if value == "" && (fromFile || v.field != "Vars") {
+			continue // As templates and compose files leave what is not set.
+		}
+		if fromFile {
+			var err error
+			if value, err = readValue(name, value, environment); err != nil {
+				mistakes.Add(given, err)
+				continue
+			}
+		}
+		if v.isFamily {
+			s.setInFamily(v, name, value)
+		} else {
+			plain[name] = tidy(v, value)
+		}
+	}
+	s.parse(plain, declared, &mistakes)
+	return &s, mistakes
+}
+
+func (s *Settings) parse(plain map[string]string, declared []variable, mistakes *Mistakes) {
+	err := env.ParseWithOptions(s, env.Options{Prefix: prefix, Environment: plain, FuncMap: parsers()})
+	if all, ok := errors.AsType[env.AggregateError](err); ok {
+		for _, err := range all.Errors {
+			name := prefix + "*"
+			if wrong, ok := errors.AsType[env.ParseError](err); ok {
+				name = declared[slices.IndexFunc(declared, func(v variable) bool { return v.field == wrong.Name })].name
+				err = wrong.Err
+			}
+			mistakes.Add(name, err)
+		}
+	}
+	if protocol := s.Brokers.protocol; protocol != "" {
+		const name = "security.protocol"
+		if set := s.KafkaProperties[name]; set != "" && !strings.EqualFold(set, protocol) {
+			mistakes.Add("RELAY_BROKERS", fmt.Errorf("says %s, but RELAY_KAFKA_SECURITY_PROTOCOL says %q", protocol, set))
+		}
+		s.KafkaProperties = withEntry(s.KafkaProperties, name, protocol)
+	}
+}
+
+func find(declared []variable, name string) (variable, bool) {
+	for _, v := range declared {
+		if v.isFamily && len(name) > len(v.name) && strings.HasPrefix(name, v.name) || !v.isFamily && name == v.name {
+			return v, true
+		}
+	}
+	return variable{}, false
+}
+
+func propertyName(family variable, name string) string {
+	return strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(name, family.name), "_", "."))
+}
+
+var secretProperty = regexp.MustCompile(`password|secret|passphrase`)
+
+func (s *Settings) setInFamily(family variable, name, value string) {
+	key := strings.TrimPrefix(name, family.name)
+	if family.field != "Vars" {
+		if key = propertyName(family, name); !secretProperty.MatchString(key) {
+			value = tidy(family, value)
+		}
+	}
+	field := reflect.ValueOf(s).Elem().FieldByName(family.field)
+	entries, _ := reflect.TypeAssert[map[string]string](field)
+	field.Set(reflect.ValueOf(withEntry(entries, key, value)))
+}
+
+func withEntry(entries map[string]string, key, value string) map[string]string {
+	if entries == nil {
+		entries = map[string]string{}
+	}
+	entries[key] = value
+	return entries
+}
+
+// tidy removes space around a value, and the quotes that Docker's and Kubernetes' env files leave on it.
+func tidy(v variable, value string) string {
+	trimmed := strings.TrimSpace(value)
+	isProgram := v.field == "Mapping"
+	for _, quote := range []string{`'`, `"`} {
+		inner, opens := strings.CutPrefix(trimmed, quote)
+		inner, closes := strings.CutSuffix(inner, quote)
+		if opens && closes && !strings.Contains(inner, quote) {
+			return strings.TrimSpace(inner)
+		}
+	}
+	if isProgram && trimmed != "" {
+		return value // So that a syntax error's line and column are those of the file.
+	}
+	return trimmed
+}
+
+func readValue(name, path string, environment map[string]string) (string, error) {
+	if environment[name] != "" {
+		return "", fmt.Errorf("%s is set too; use one of them", name)
+	}
+	text, err := readText(strings.TrimSpace(path))
+	if err == nil && strings.TrimSpace(text) == "" {
+		err = fmt.Errorf("%q is empty", path) // Taken as unset, an empty mapping would copy every record.
+	}
+	return strings.TrimRight(text, "\n"), err
+}
+
+var (
+	serviceLink = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT_\d+_(TCP|UDP|SCTP)(_(ADDR|PORT|PROTO))?)$`)
+	serviceURL  = regexp.MustCompile(`^(tcp|udp|sctp)://`)
+)
+
+// isServiceLink recognises what Kubernetes injects for a Service named relay or relay-*.
+func isServiceLink(name, value string) bool {
+	return !strings.HasPrefix(name, prefix+"VAR_") &&
+		(serviceLink.MatchString(name) || strings.HasSuffix(name, "_PORT") && serviceURL.MatchString(value))
+}
+
+func unknownVariable(declared []variable, name string) error {
+	bare, suffix := strings.ToUpper(name), ""
+	if cut, ok := strings.CutSuffix(bare, fileSuffix); ok {
+		bare, suffix = cut, fileSuffix
+	}
+	best, bestDistance := "", len(bare)
+	for _, v := range declared {
+		candidate := v.name
+		if v.isFamily {
+			_, member, _ := strings.Cut(strings.TrimPrefix(bare, prefix), "_")
+			if member == "" {
+				continue
+			}
+			candidate += member
+		}
+		distance := levenshtein.ComputeDistance(bare, candidate)
+		if !v.isFamily && (strings.HasPrefix(candidate, bare) || strings.HasPrefix(bare, candidate)) {
+			distance = min(distance, 2)
+		}
+		if distance < bestDistance && (!v.isFamily || distance <= 2) {
+			best, bestDistance = candidate, distance
+		}
+	}
+	if bestDistance > max((len(bare)-len(prefix))/2, 2) {
+		return errors.New("is not a setting; relay --help lists them")
+	}
+	return fmt.Errorf("is not a setting; did you mean %s%s?", best, suffix)
+}

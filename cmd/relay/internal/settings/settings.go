@@ -1,0 +1,78 @@
+// Package settings declares the relay's environment variables, once: parsing, --help and the table in the docs all
+// come from the tags of [Settings].
+package settings
+
+import (
+	"time"
+
+	"github.com/eosrelay/relay/eos"
+	"github.com/eosrelay/relay/mapping"
+)
+
+const prefix = "RELAY_"
+
+// Settings holds every variable. The tag "unset" says what leaving one out means, where there is no default value.
+type Settings struct {
+	Brokers      brokers `env:"BROKERS" unset:"required" help:"Comma-separated host:port addresses."`
+	Group        string  `env:"GROUP" unset:"required" help:"The pipeline's name and consumer group. Instances that share it split the partitions."`
+	SourceTopics list    `env:"SOURCE_TOPICS" unset:"required" help:"Comma-separated topics to read."`
+	TargetTopic  string  `env:"TARGET_TOPIC" help:"Where outputs go unless the mapping says otherwise."`
+	Mapping      string  `env:"MAPPING" unset:"copy" help:"The jq program. It gets one envelope, and each result is one output."`
+
+	SourceFormat mapping.Format     `env:"SOURCE_FORMAT" envDefault:"json" help:"How values are read: json, text or bytes."`
+	TargetFormat mapping.Format     `env:"TARGET_FORMAT" unset:"same as source" help:"How values are written: json, text or bytes."`
+	Tombstones   mapping.Tombstones `env:"TOMBSTONES" envDefault:"forward" help:"Null values: forward them past the mapping, drop them, or map them."`
+	Start        eos.Start          `env:"START" envDefault:"earliest" help:"Where a group with no offsets begins: earliest, latest, or a time such as 2026-01-31T09:00:00Z, 2026-01-31 (UTC) or 2h ago."`
+
+	OnError              eos.ErrorPolicy `env:"ON_ERROR" envDefault:"dlq" help:"A bad record: dlq, skip (logs which), or stop (that partition only). To compare with: skip-batch."`
+	MaxConsecutiveErrors limit           `env:"MAX_CONSECUTIVE_ERRORS" envDefault:"off" help:"Stop a partition after so many bad records in a row."`
+	OnGap                gapPolicy       `env:"ON_GAP" envDefault:"stop" help:"Retention has deleted records that the group never read: stop that partition, or skip them."`
+	DLQTopic             string          `env:"DLQ_TOPIC" unset:"<group>-dlq" help:"The dead-letter topic. It is created if missing, with unlimited retention."`
+	CreateTopics         bool            `env:"CREATE_TOPICS" envDefault:"false" help:"Also create missing target topics, with the source's partition count."`
+
+	Guarantee        eos.Guarantee `env:"GUARANTEE" envDefault:"exactly-once" help:"To compare with: at-least-once, at-most-once or auto-commit."`
+	CommitInterval   time.Duration `env:"COMMIT_INTERVAL" envDefault:"100ms" help:"How long a busy partition fills one transaction."`
+	CommitRate       count         `env:"COMMIT_RATE" envDefault:"200" help:"Commits a second per instance. Within it, a partition that has caught up commits at once."`
+	CommitMaxRecords limit         `env:"COMMIT_MAX_RECORDS" envDefault:"off" help:"Commit after so many records, whatever the rate. 1 commits per record."`
+	InstanceID       string        `env:"INSTANCE_ID" help:"Static membership: a restart under the same id takes its partitions back without a rebalance."`
+	Provenance       bool          `env:"PROVENANCE" envDefault:"false" help:"Add the header relay.source, which names the group, the source position and the result's number."`
+
+	LogLevel  logLevel  `env:"LOG_LEVEL" envDefault:"info" help:"debug, info, warn or error."`
+	LogFormat logFormat `env:"LOG_FORMAT" envDefault:"auto" help:"text, json, or auto: text on a terminal, else JSON. Logs go to stderr."`
+
+	Vars               map[string]string `family:"VAR_" help:"RELAY_VAR_X is the string $ENV.X in the mapping. The rest of the environment is hidden from it."`
+	KafkaProperties    map[string]string `family:"KAFKA_" help:"A librdkafka property for every client: RELAY_KAFKA_SECURITY_PROTOCOL sets security.protocol."`
+	ConsumerProperties map[string]string `family:"CONSUMER_" help:"The same, for consumers only."`
+	ProducerProperties map[string]string `family:"PRODUCER_" help:"The same, for producers only."`
+}
+
+// Connection returns how to reach the cluster.
+func (s *Settings) Connection() eos.Connection {
+	return eos.Connection{
+		Brokers:    s.Brokers.addresses,
+		Properties: s.KafkaProperties, ConsumerProperties: s.ConsumerProperties, ProducerProperties: s.ProducerProperties,
+	}
+}
+
+// Pipeline returns the engine's configuration.
+func (s *Settings) Pipeline() eos.Config {
+	return eos.Config{
+		Connection:           s.Connection(),
+		Group:                s.Group,
+		SourceTopics:         s.SourceTopics,
+		TargetTopic:          s.TargetTopic,
+		DeadLetterTopic:      s.DLQTopic,
+		CreateTopics:         s.CreateTopics,
+		Guarantee:            s.Guarantee,
+		Start:                s.Start,
+		Tombstones:           s.Tombstones,
+		OnError:              s.OnError,
+		MaxConsecutiveErrors: int(s.MaxConsecutiveErrors),
+		SkipGaps:             s.OnGap == skipGaps,
+		CommitInterval:       s.CommitInterval,
+		CommitRate:           int(s.CommitRate),
+		CommitMaxRecords:     int(s.CommitMaxRecords),
+		InstanceID:           s.InstanceID,
+		Provenance:           s.Provenance,
+	}
+}

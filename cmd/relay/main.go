@@ -1,0 +1,141 @@
+// Command relay reads Kafka topics, maps each record and writes Kafka topics, exactly once.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/settings"
+	"github.com/eosrelay/relay/eos"
+	"github.com/eosrelay/relay/eos/admin"
+)
+
+const (
+	exitOK      = 0
+	exitFailure = 1 // A failure or a finding.
+	exitMistake = 2 // A mistake in the call or the settings.
+)
+
+func main() {
+	p := &process{environment: map[string]string{}, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	for _, entry := range os.Environ() {
+		name, value, _ := strings.Cut(entry, "=")
+		p.environment[name] = value
+	}
+	os.Exit(p.main(os.Args[1:]))
+}
+
+// process is what a command has of the world outside.
+type process struct {
+	environment    map[string]string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// usageError is a mistake in the call.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func (p *process) main(args []string) int {
+	var envFiles []string
+	began := false // Until a command begins, every error is cobra's, and about the call.
+	root := &cobra.Command{
+		Use:           "relay",
+		Long:          "relay reads Kafka topics, maps each record and writes Kafka topics, exactly once.\n\n" + settings.Help(),
+		Version:       versionLine(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			if err := command.ValidateFlagGroups(); err != nil {
+				return err
+			}
+			began = true
+			return p.readEnvFiles(envFiles)
+		},
+	}
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.PersistentFlags().StringArrayVar(&envFiles, "env-file", nil,
+		"read NAME=value lines from `FILE`; the environment wins over it, and a later file over an earlier one")
+	root.AddCommand(p.runCommand(), p.mapCommand(), p.sendCommand(), p.tailCommand(), p.brokerCommand(),
+		p.demoCommand(), p.versionCommand())
+	root.SetArgs(args)
+	root.SetOut(p.stdout)
+	root.SetErr(p.stderr)
+
+	command, err := root.ExecuteC()
+	if err == nil {
+		return exitOK
+	}
+	if !began {
+		err = usagef("%s\nsee: %s --help", strings.TrimSpace(err.Error()), command.CommandPath())
+	}
+	return p.report(err)
+}
+
+func (p *process) readEnvFiles(paths []string) error {
+	for i := len(paths) - 1; i >= 0; i-- {
+		values, err := settings.ReadEnvFile(paths[i])
+		if err != nil {
+			return usagef("--env-file: %w", err)
+		}
+		p.underlay(values)
+	}
+	return nil
+}
+
+// underlay adds the variables that are not set yet, either directly or through a file.
+func (p *process) underlay(values map[string]string) {
+	isSet := func(name string) bool {
+		name = strings.TrimSuffix(name, "_FILE")
+		return p.environment[name] != "" || p.environment[name+"_FILE"] != ""
+	}
+	maps.DeleteFunc(values, func(name, _ string) bool { return isSet(name) })
+	maps.Copy(p.environment, values)
+}
+
+// report prints err and returns the exit code for it.
+func (p *process) report(err error) int {
+	all := []error{err}
+	_, inSettings := errors.AsType[*eos.ConfigError](err)
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && inSettings {
+		all = joined.Unwrap()
+	}
+	for _, err := range all {
+		p.say("relay: %s", err)
+	}
+	_, inCall := errors.AsType[usageError](err)
+	_, inTopic := errors.AsType[*admin.TopicError](err)
+	if inSettings || inCall || inTopic {
+		return exitMistake
+	}
+	return exitFailure
+}
+
+// say prints a message to stderr. What it quotes from records or settings cannot control the terminal.
+func (p *process) say(format string, args ...any) {
+	_, _ = fmt.Fprintln(p.stderr, strings.Map(func(c rune) rune { // There is nowhere left to report a failure.
+		if unicode.IsControl(c) && c != '\n' && c != '\t' {
+			return unicode.ReplacementChar
+		}
+		return c
+	}, fmt.Sprintf(format, args...)))
+}
+
+// untilSignal returns a context that ends at SIGINT or SIGTERM. A second signal ends the process.
+func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/settings"
+	"github.com/eosrelay/relay/eos"
+)
+
+func (p *process) runCommand() *cobra.Command {
+	var untilEnd bool
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Run one instance of a pipeline",
+		Long:  "Run one instance of a pipeline, until SIGTERM or SIGINT.\n\n" + settings.Help(),
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return p.runPipeline(command.Context(), func(config *eos.Config) { config.UntilEnd = untilEnd })
+		},
+	}
+	command.Flags().BoolVar(&untilEnd, "until-end", false,
+		"exit once the group has committed up to the ends that this instance saw at start")
+	return command
+}
+
+func (p *process) runPipeline(ctx context.Context, adjust func(*eos.Config)) error {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+
+	s, mistakes := settings.Load(p.environment)
+	config := s.Pipeline()
+	config.Logger = s.Logger(p.stderr)
+	adjust(&config)
+	engine, err := eos.New(config, s.Mapper(&mistakes))
+	if mistakes.Merge(err); mistakes != nil {
+		return mistakes.Err()
+	}
+	if s.TargetTopic == "" && !strings.Contains(s.Mapping, "topic") {
+		config.Logger.Warn("there is no RELAY_TARGET_TOPIC and the mapping sets no .topic, so each result is a bad record")
+	}
+	return engine.Run(ctx)
+}
