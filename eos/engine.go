@@ -88,17 +88,12 @@ func (e *Engine) Run(ctx context.Context) error {
 		in.log.Warn("the error policy is skip-batch: one bad record drops the good ones in its batch")
 	}
 
-	working, stop := context.WithCancelCause(ctx)
-	err = in.run(working, stop)
-	stop(nil)
+	err = in.run(ctx)
 	in.shared.Journal.Close()
 	in.background.Go(in.cluster.Close)
 	clock.WaitAtMost(closeTimeout, in.background.Wait)
 
-	if err == nil {
-		err = context.Cause(working)
-	}
-	if errors.Is(err, errReachedEnd) || ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+	if errors.Is(err, errReachedEnd) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
 	}
 	return err
@@ -133,7 +128,9 @@ func (e *Engine) newInstance() (*instance, error) {
 	return in, nil
 }
 
-func (in *instance) run(ctx context.Context, stop context.CancelCauseFunc) error {
+func (in *instance) run(parent context.Context) error {
+	ctx, stop := context.WithCancelCause(parent)
+	defer stop(nil)
 	var sources []client.Topic
 	if err := in.persist(ctx, func() (err error) {
 		sources, err = in.prepareTopics(ctx)
@@ -154,12 +151,15 @@ func (in *instance) run(ctx context.Context, stop context.CancelCauseFunc) error
 		}
 		if len(goal) == 0 {
 			in.log.Info("the group has already committed up to the end")
-			return nil
+			return errReachedEnd
 		}
 		in.background.Go(func() { stop(in.awaitEnds(ctx, goal)) })
 	}
 	in.background.Go(func() { in.watch(ctx) })
-	return in.takePart(ctx)
+	if err := in.takePart(ctx); err != nil || parent.Err() != nil {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
 // persist repeats attempt until it succeeds, finds a mistake in the configuration, or ctx ends.

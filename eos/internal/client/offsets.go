@@ -82,7 +82,7 @@ func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []P
 	found, err := ask(ctx, c, func(ctx context.Context) (kafka.ListConsumerGroupOffsetsResult, error) {
 		return c.admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{request})
 	})
-	if err != nil {
+	if err != nil && CodeOf(err) != kafka.ErrGroupIDNotFound { // Some brokers say that in place of "no offsets".
 		return nil, fmt.Errorf("read the offsets of the group %q: %w", group, err)
 	}
 	offsets := Offsets{}

@@ -27,6 +27,7 @@ var (
 		"client.id":                "relay",
 		"socket.nagle.disable":     "true",
 		"socket.keepalive.enable":  "true",
+		"enable.metrics.push":      "false",
 		"retry.backoff.ms":         "5",
 		"reconnect.backoff.max.ms": "2000",
 		// How soon new partitions are noticed.

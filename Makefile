@@ -1,0 +1,45 @@
+BUILD   := .build
+RELAY   := $(BUILD)/relay
+KAFKA   := $(BUILD)/kafka
+VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
+
+LINT_VERSION := v2.15.0
+LINT         := $(BUILD)/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# The black-box tests mostly wait, so more of them run at once than there are cores.
+SUITE := -count=1 -parallel 6
+
+.PHONY: build demo test test-kafka lint docs clean
+
+build: ## Build .build/relay.
+	go build -ldflags '-X main.version=$(VERSION)' -o $(RELAY) ./cmd/relay
+
+demo: build ## Kill an instance in mid-flow, and count what came out.
+	$(RELAY) demo
+
+test: ## Unit tests, and the black-box suite on the embedded broker.
+	go test -race $(SUITE) ./...
+
+test-kafka: $(KAFKA)/fetched ## The black-box suite on Apache Kafka. Needs Java 17 and Maven.
+	go test -tags kafka $(SUITE) -timeout 30m ./integration
+
+lint: $(LINT)
+	@unformatted=$$(gofmt -l cmd eos mapping integration); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
+	go vet ./...
+	go vet -tags kafka ./integration/...
+	$(LINT) run ./...
+	$(LINT) run --build-tags kafka ./integration/...
+
+docs: ## Rewrite the table in docs/settings.md from the declarations.
+	go test ./cmd/relay/internal/settings -run TestDocs -update
+
+clean:
+	rm -rf $(BUILD)
+
+$(KAFKA)/fetched: integration/kafka/pom.xml
+	rm -rf $(KAFKA)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(KAFKA)"
+	touch $@
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -1,0 +1,102 @@
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/eosrelay/relay/integration/internal/checker"
+)
+
+// Orders is the workload of the fault tests. Its mapping filters, reshapes and fans out to a second topic, and a few
+// of its records are bad, so that a torn transaction shows in any of its parts.
+type Orders struct {
+	*Pipeline
+	Audit string
+
+	next atomic.Int64
+}
+
+const ordersMapping = `select(.value.amount > 0)
+	| .value |= {id, cents: (.amount * 100)}
+	| ., (select(.value.id % 5 == 0) | .topic = $ENV.AUDIT)`
+
+// NewOrders creates the workload's topics, and sets its mapping.
+func NewOrders(p *Pipeline, partitions int32) *Orders {
+	p.t.Helper()
+	o := &Orders{Pipeline: p, Audit: p.Group + "-audit"}
+	p.Create(p.Source, partitions, nil)
+	p.Create(p.Target, 3, nil)
+	p.Create(o.Audit, 1, nil)
+	p.Settings["MAPPING"], p.Settings["VAR_AUDIT"] = ordersMapping, o.Audit
+	return o
+}
+
+// Next returns so many new orders.
+func (o *Orders) Next(n int) []*kgo.Record {
+	records := make([]*kgo.Record, n)
+	for i := range records {
+		id := o.next.Add(1)
+		value := fmt.Appendf(nil, `{"id":%d,"amount":%d}`, id, id%13)
+		if id%211 == 0 {
+			value = fmt.Appendf(nil, "java.lang.IllegalStateException: order %d", id)
+		}
+		records[i] = &kgo.Record{Key: fmt.Appendf(nil, "customer-%d", id%97), Value: value}
+	}
+	return records
+}
+
+// Flow writes so many orders a second until the returned function is called.
+func (o *Orders) Flow(perSecond int) (stop func()) {
+	const ticksPerSecond = 20
+	flowing, cancel := context.WithCancel(o.t.Context())
+	done := make(chan error, 1)
+	go func() {
+		ticker := time.NewTicker(time.Second / ticksPerSecond)
+		defer ticker.Stop()
+		var err error
+		for ; flowing.Err() == nil && err == nil; <-ticker.C {
+			err = o.Client.ProduceSync(o.t.Context(), o.Next(max(perSecond/ticksPerSecond, 1))...).FirstErr()
+		}
+		done <- err
+	}()
+	return func() {
+		o.t.Helper()
+		cancel()
+		require.NoError(o.t, <-done, "writing orders")
+	}
+}
+
+// Model returns what must come of the orders.
+func (o *Orders) Model() checker.Model {
+	return func(r *kgo.Record) []checker.Want {
+		var order struct{ ID, Amount int64 }
+		if json.Unmarshal(r.Value, &order) != nil {
+			return o.DeadLetter(r)
+		}
+		if order.Amount == 0 {
+			return nil
+		}
+		value := fmt.Appendf(nil, `{"cents":%d,"id":%d}`, order.Amount*100, order.ID)
+		wants := []checker.Want{{Topic: o.Target, Key: r.Key, Value: value}}
+		if order.ID%5 == 0 {
+			wants = append(wants, checker.Want{Topic: o.Audit, Key: r.Key, Value: value})
+		}
+		return wants
+	}
+}
+
+// Finish waits for the group to catch up, stops the instances, which must all still run, and verifies the topics.
+func (o *Orders) Finish(instances ...*Process) {
+	o.t.Helper()
+	o.AwaitCaughtUp()
+	for _, instance := range instances {
+		instance.Stop()
+	}
+	o.Verify(o.Model(), o.Audit)
+}

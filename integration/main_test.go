@@ -1,0 +1,60 @@
+// Package integration tests the built binary from outside. With the build tag kafka it runs on Apache Kafka, and
+// without it on an imitation in this process.
+package integration
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+type (
+	settings = harness.Settings
+	config   = harness.Config
+)
+
+// shared is the cluster of every test that does not break its brokers.
+var shared cluster.Cluster
+
+func TestMain(m *testing.M) {
+	if err := run(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(m *testing.M) error {
+	remove, err := harness.Build()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	if shared, err = startCluster(); err != nil {
+		return err
+	}
+	defer shared.Close()
+	m.Run() // Its result becomes the exit code when TestMain returns.
+	return nil
+}
+
+// bare starts a parallel test with a pipeline that has no topics yet.
+func bare(t *testing.T) *harness.Pipeline {
+	t.Parallel()
+	return harness.NewPipeline(t, shared)
+}
+
+// pipeline is bare with a source and a target.
+func pipeline(t *testing.T, partitions int32) *harness.Pipeline {
+	p := bare(t)
+	p.Create(p.Source, partitions, nil)
+	p.Create(p.Target, partitions, nil)
+	return p
+}
+
+// orders is bare with the standard workload.
+func orders(t *testing.T, partitions int32) *harness.Orders {
+	return harness.NewOrders(bare(t), partitions)
+}
