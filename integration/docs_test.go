@@ -1,0 +1,62 @@
+package integration
+
+import (
+	"encoding/json"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+var codeBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
+
+// TestRecipes runs each section of the recipes page through relay map. Its sh block has settings, its jq block the
+// mapping, and its text block lines that go in, come out, or are reported as bad.
+func TestRecipes(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/recipes.md")
+	require.NoError(t, err)
+	sections := strings.Split(string(page), "\n## ")[1:]
+	require.NotEmpty(t, sections)
+	for _, section := range sections {
+		title, _, _ := strings.Cut(section, "\n")
+		t.Run(title, func(t *testing.T) {
+			blocks := map[string]string{}
+			for _, block := range codeBlock.FindAllStringSubmatch(section, -1) {
+				blocks[block[1]] += block[2]
+			}
+			with := settings{"TARGET_TOPIC": "payments", "MAPPING": blocks["jq"]}
+			for line := range strings.Lines(blocks["sh"]) {
+				name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "RELAY_"), "=")
+				with[name] = value
+			}
+			lines := map[string][]string{}
+			for line := range strings.Lines(blocks["text"]) {
+				kind, rest, _ := strings.Cut(line, " ")
+				require.Contains(t, []string{"in", "out", "bad"}, kind)
+				lines[kind] = append(lines[kind], strings.TrimSpace(rest))
+			}
+			require.NotEmpty(t, lines["out"])
+
+			p := harness.Run(t, min(len(lines["bad"]), 1), with, strings.Join(lines["in"], "\n"), "map")
+			got := strings.Split(strings.TrimSpace(p.Output()), "\n")
+			require.Len(t, got, len(lines["out"]))
+			for i, line := range lines["out"] {
+				var want map[string]json.RawMessage
+				require.NoError(t, json.Unmarshal([]byte(line), &want))
+				for name, value := range want {
+					assert.Equal(t, []string{string(value)}, field(t, got[i], name), name)
+				}
+			}
+			assert.Equal(t, len(lines["bad"]), strings.Count(p.Log(), "bad record ("))
+			for _, cause := range lines["bad"] {
+				assert.Contains(t, p.Log(), cause)
+			}
+		})
+	}
+}
