@@ -67,6 +67,7 @@ func (m *member) receive(message *kafka.Message) (throttled bool) {
 	if !f.paused && (!awaitRoom(f.inbox) || !f.inbox.Accepting()) {
 		f.deliver(false)
 		f.paused = m.consumer.Handle.Pause([]kafka.TopicPartition{f.id.At(0)}) == nil
+		m.log.Debug("not fetching a partition until it has room", "topic", f.id.Topic, "partition", f.id.Index)
 	}
 	return true
 }

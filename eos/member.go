@@ -84,7 +84,7 @@ func (m *member) poll(ctx context.Context) error {
 	m.log.Info("joining the group", "group", m.Group, "sources", m.SourceTopics, "guarantee", m.Guarantee)
 
 	waitMs, tended := pollWaitMs, time.Now()
-	for polls := 0; m.failure == nil; polls++ {
+	for polls, stopping := 0, false; !stopping && m.failure == nil; polls++ {
 		event := m.consumer.Handle.Poll(waitMs)
 		waitMs = 0
 		switch event := event.(type) {
@@ -100,10 +100,7 @@ func (m *member) poll(ctx context.Context) error {
 			m.deliverAll()
 			waitMs = pollWaitMs
 		}
-		if ctx.Err() != nil {
-			return nil
-		}
-		if time.Since(tended) >= tendGap {
+		if stopping = ctx.Err() != nil; !stopping && time.Since(tended) >= tendGap {
 			m.tend()
 			tended = time.Now()
 		}

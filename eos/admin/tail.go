@@ -93,8 +93,8 @@ func (c *Client) readLast(ctx context.Context, starts, ends client.Offsets, n in
 			from[p], tails[p.Index] = max(start, ends[p]-span), nil
 		}
 		if err := c.read(ctx, from, ends, nil, func(r mapping.Record) error {
-			tail := append(tails[r.Source.Partition], r)
-			tails[r.Source.Partition] = tail[max(len(tail)-n, 0):]
+			tail := tails[r.Source.Partition]
+			tails[r.Source.Partition] = append(tail[max(len(tail)+1-n, 0):], r)
 			return nil
 		}); err != nil {
 			return err

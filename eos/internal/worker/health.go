@@ -24,6 +24,7 @@ const (
 type health struct {
 	journal *Journal
 	log     *slog.Logger
+	jitter  func(time.Duration) time.Duration
 
 	since    time.Time // When the present run of failures began; zero if there is none.
 	failures int
@@ -58,7 +59,7 @@ func (h *health) backOff(ctx context.Context, err error, quiet, longest time.Dur
 	}
 	wait := min(firstBackoff<<min(h.failures, 20), longest)
 	h.failures++
-	clock.Sleep(ctx, clock.Jitter(wait))
+	clock.Sleep(ctx, h.jitter(wait))
 }
 
 // succeeded is told of a commit, and of having a place and nothing to write.

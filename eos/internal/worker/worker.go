@@ -85,7 +85,7 @@ func New(shared *Shared, partition Partition, start int64, log *slog.Logger) *Wo
 	w.working, w.finish = context.WithCancel(w.owning)
 	w.queue = queue{inbox: newInbox(shared.Budget), start: start, end: start}
 	w.sizer = newSizer()
-	w.health = health{journal: shared.Journal, log: log}
+	w.health = health{journal: shared.Journal, log: log, jitter: clock.Jitter}
 	return w
 }
 

@@ -106,6 +106,7 @@ func (k *Kafka) configure(nodes int, overrides map[string]string) error {
 			"group.consumer.min.heartbeat.interval.ms":                    "500",
 			"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 			"log.cleaner.dedupe.buffer.size":                              "16777216",
+			"log.cleaner.backoff.ms":                                      "500",
 			"log.index.size.max.bytes":                                    "1048576",
 		}
 		maps.Copy(properties, groupTiming)

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eosrelay/relay/integration/internal/cluster"
@@ -74,7 +73,9 @@ func Start(t testing.TB, settings Settings, stdin string, args ...string) *Proce
 	t.Cleanup(func() {
 		p.Kill()
 		log := p.Log()
-		assert.False(t, strings.Contains(log, "DATA RACE"), "the relay has a data race")
+		if _, race, found := strings.Cut(log, "DATA RACE"); found {
+			t.Errorf("the relay has a data race:%.4000s", race)
+		}
 		if t.Failed() {
 			t.Logf("relay %s (pid %d):\n%s", strings.Join(args, " "), p.PID(), log[max(len(log)-6000, 0):])
 		}

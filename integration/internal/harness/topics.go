@@ -145,3 +145,47 @@ func (p *Pipeline) AwaitProgress() {
 		return reached
 	})
 }
+
+// Set changes one of a topic's settings, and waits until the broker has it.
+func (p *Pipeline) Set(topic, name, value string) {
+	p.t.Helper()
+	done, err := p.Admin.AlterTopicConfigs(p.Context(), []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
+	require.NoError(p.t, err)
+	require.NoError(p.t, done[0].Err)
+	Await(p.t, "the setting "+name, func() bool { return p.Setting(topic, name) == value })
+}
+
+// Delete removes a topic, and waits until it has gone.
+func (p *Pipeline) Delete(topic string) {
+	p.t.Helper()
+	_, err := p.Admin.DeleteTopic(p.Context(), topic)
+	require.NoError(p.t, err)
+	Await(p.t, "the topic to go", func() bool { return p.Describe(topic).Err != nil })
+}
+
+// DeleteBelow deletes the start of the source's first partition, as retention does.
+func (p *Pipeline) DeleteBelow(offset int64) {
+	p.t.Helper()
+	var below kadm.Offsets
+	below.AddOffset(p.Source, 0, offset, -1)
+	done, err := p.Admin.DeleteRecords(p.Context(), below)
+	require.NoError(p.t, err)
+	require.NoError(p.t, done.Error())
+}
+
+// SetOffset moves the group's offset in the source's first partition, as another tool would.
+func (p *Pipeline) SetOffset(offset int64) {
+	p.t.Helper()
+	var offsets kadm.Offsets
+	offsets.AddOffset(p.Source, 0, offset, -1)
+	require.NoError(p.t, p.Admin.CommitAllOffsets(p.Context(), p.Group, offsets))
+}
+
+// End returns the sum of a topic's end offsets, which counts what is not committed too.
+func (p *Pipeline) End(topic string) (sum int64) {
+	p.t.Helper()
+	ends, err := checker.Listed(p.Admin.ListEndOffsets(p.Context(), topic))
+	require.NoError(p.t, err)
+	ends.Each(func(end kadm.ListedOffset) { sum += end.Offset })
+	return sum
+}

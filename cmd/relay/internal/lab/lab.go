@@ -1,0 +1,107 @@
+// Package lab shows by experiment what each commit strategy and each error policy gives up.
+package lab
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/rig"
+	"github.com/eosrelay/relay/mapping"
+)
+
+const (
+	records   = 300
+	batchSize = 50
+	// trouble is the offset of the record whose batch the crash meets, and of the poison pill.
+	trouble = 125
+
+	experimentsAtOnce = 4
+	experimentLimit   = 2 * time.Minute
+)
+
+type lab struct {
+	rig *rig.Rig
+	// clean and poisoned are the source topics. They have one partition each.
+	clean, poisoned string
+}
+
+// experiment fills in its part of the report. Its name is unique, and fit for a topic.
+type experiment struct {
+	title string
+	run   func(ctx context.Context, name string) error
+}
+
+// Run does every experiment, and tells of its progress through say.
+func Run(ctx context.Context, r *rig.Rig, say func(format string, args ...any)) (*Report, error) {
+	l := &lab{rig: r}
+	var err error
+	if l.clean, err = l.newSource(ctx, "clean", strconv.Itoa(trouble)); err != nil {
+		return nil, err
+	}
+	if l.poisoned, err = l.newSource(ctx, "poisoned", "java.lang.NullPointerException"); err != nil {
+		return nil, err
+	}
+
+	report := &Report{Records: records, BatchSize: batchSize}
+	experiments := append(l.crashExperiments(report), l.pillExperiments(report)...)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(experimentsAtOnce)
+	var done atomic.Int64
+	for i, e := range experiments {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeoutCause(ctx, experimentLimit, errors.New("it has run out of time"))
+			defer cancel()
+			err := ctx.Err()
+			if err == nil {
+				err = e.run(ctx, fmt.Sprint("experiment-", i+1))
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", e.title, err)
+			}
+			say("[%2d/%d] %s", done.Add(1), len(experiments), e.title)
+			return nil
+		})
+	}
+	return report, group.Wait()
+}
+
+// newSource creates a topic of numbers, with the given value at the offset trouble.
+func (l *lab) newSource(ctx context.Context, name, atTrouble string) (string, error) {
+	topic, err := l.rig.NewTopic(ctx, name, 1)
+	if err != nil {
+		return "", err
+	}
+	sender, err := l.rig.NewSender(ctx, topic)
+	if err != nil {
+		return "", err
+	}
+	for offset := 0; offset < records && err == nil; offset++ {
+		value := strconv.Itoa(offset)
+		if offset == trouble {
+			value = atTrouble
+		}
+		err = sender.Send(ctx, topic, mapping.Record{Value: []byte(value)})
+	}
+	_, failure := sender.Close()
+	return topic, cmp.Or(err, failure)
+}
+
+// runProcess runs the relay until it ends, and returns the process and its exit code, which is -1 after a signal.
+func (l *lab) runProcess(ctx context.Context, p rig.Pipeline, settings map[string]string, args ...string) (*rig.Instance, int, error) {
+	instance, err := l.rig.Start("relay "+args[0], p, settings, args...)
+	if err != nil {
+		return nil, 0, err
+	}
+	state, err := instance.Wait(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	return instance, state.ExitCode(), nil
+}

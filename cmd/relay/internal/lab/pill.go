@@ -1,0 +1,48 @@
+package lab
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/rig"
+	"github.com/eosrelay/relay/eos"
+	"github.com/eosrelay/relay/mapping"
+)
+
+func (l *lab) pillExperiments(report *Report) (experiments []experiment) {
+	for _, policy := range []eos.ErrorPolicy{eos.DeadLetter, eos.Skip, eos.Stop, eos.SkipBatch} {
+		pill := &Pill{OnError: policy}
+		report.Pills = append(report.Pills, pill)
+		experiments = append(experiments, experiment{
+			title: "a poison pill with RELAY_ON_ERROR=" + string(policy),
+			run:   func(ctx context.Context, name string) error { return l.poison(ctx, name, pill) },
+		})
+	}
+	return experiments
+}
+
+func (l *lab) poison(ctx context.Context, name string, pill *Pill) error {
+	p, err := l.rig.NewPipeline(ctx, name, l.poisoned, 1)
+	if err != nil {
+		return err
+	}
+	settings := map[string]string{"MAPPING": ".", "ON_ERROR": string(pill.OnError), "COMMIT_MAX_RECORDS": strconv.Itoa(batchSize)}
+	instance, code, err := l.runProcess(ctx, p, settings, "run", "--until-end")
+	if err != nil {
+		return err
+	}
+	if pill.Stopped = code == 1 && strings.Contains(instance.Failure().Error(), "stopped before the end"); code != 0 && !pill.Stopped {
+		return instance.Failure()
+	}
+	pill.Tally, err = l.rig.Count(ctx, p, func(r mapping.Record) rig.Fate {
+		switch {
+		case r.Source.Offset != trouble:
+			return rig.Written
+		case pill.OnError == eos.DeadLetter:
+			return rig.DeadLettered
+		}
+		return rig.Filtered
+	})
+	return err
+}

@@ -1,0 +1,110 @@
+package lab
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/rig"
+	"github.com/eosrelay/relay/eos"
+)
+
+// Report has the result of every experiment.
+type Report struct {
+	Records   int      `json:"records"`
+	BatchSize int      `json:"batch_size"`
+	Crashes   []*Crash `json:"crashes"`
+	Pills     []*Pill  `json:"poison_pills"`
+}
+
+// Crash is what the topics held after a process was killed and restarted.
+type Crash struct {
+	Guarantee eos.Guarantee `json:"guarantee"`
+	Timer     string        `json:"timer,omitempty"`
+	Per       string        `json:"commit_per"`
+	KilledAt  eos.Step      `json:"killed_at"`
+	rig.Tally
+}
+
+func (c *Crash) strategy() string {
+	if c.Timer == "" {
+		return string(c.Guarantee)
+	}
+	return fmt.Sprintf("%s (timer %s)", c.Guarantee, c.Timer)
+}
+
+func (c *Crash) cell() string {
+	var harms []string
+	for _, harm := range []struct {
+		count int
+		name  string
+	}{{c.Duplicated, "duplicated"}, {c.Lost, "lost"}, {c.OutOfOrder, "out of order"}} {
+		if harm.count > 0 {
+			harms = append(harms, fmt.Sprint(harm.count, " ", harm.name))
+		}
+	}
+	return cmp.Or(strings.Join(harms, ", "), "exact")
+}
+
+// Pill is what the topics held after a run over one poison pill. If it stopped, the lost records are only waiting.
+type Pill struct {
+	OnError eos.ErrorPolicy `json:"on_error"`
+	Stopped bool            `json:"stopped"`
+	rig.Tally
+}
+
+// Verdict returns an error if exactly-once was not exact.
+func (r *Report) Verdict() error {
+	if slices.ContainsFunc(r.Crashes, func(c *Crash) bool { return c.Guarantee == eos.ExactlyOnce && !c.Exact() }) {
+		return errors.New("exactly-once duplicated, lost or reordered records")
+	}
+	return nil
+}
+
+// WriteJSON writes the report for programs.
+func (r *Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// WriteTables writes the report for people.
+func (r *Report) WriteTables(w io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\nOf %d records, in batches of %d or one by one, after a SIGKILL at each step and a restart:\n\n",
+		r.Records, r.BatchSize)
+	text.WriteString("guarantee\tper")
+	for _, step := range steps {
+		fmt.Fprintf(&text, "\t%s", step)
+	}
+	var rows []string
+	cells := map[string]map[eos.Step]string{}
+	for _, c := range r.Crashes {
+		row := c.strategy() + "\t" + c.Per
+		if cells[row] == nil {
+			rows, cells[row] = append(rows, row), map[eos.Step]string{}
+		}
+		cells[row][c.KilledAt] = c.cell()
+	}
+	for _, row := range rows {
+		text.WriteString("\n" + row)
+		for _, step := range steps {
+			text.WriteString("\t" + cmp.Or(cells[row][step], "-"))
+		}
+	}
+
+	fmt.Fprintf(&text, "\n\nOf %d records, one of them a poison pill:\n\n", r.Records)
+	text.WriteString("RELAY_ON_ERROR\tout\tdead letters\tgood records lost\tgood records waiting\n")
+	for _, p := range r.Pills {
+		lost, waiting := p.Lost, 0
+		if p.Stopped {
+			lost, waiting = 0, p.Lost
+		}
+		fmt.Fprintf(&text, "%s\t%d\t%d\t%d\t%d\n", p.OnError, p.Out, p.DeadLetters, lost, waiting)
+	}
+	return rig.PrintTable(w, text.String())
+}

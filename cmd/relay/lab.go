@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/lab"
+	"github.com/eosrelay/relay/cmd/relay/internal/rig"
+	"github.com/eosrelay/relay/eos"
+)
+
+func (p *process) labCommand() *cobra.Command {
+	var (
+		brokers string
+		asJSON  bool
+	)
+	command := &cobra.Command{
+		Use:   "lab",
+		Short: "Crash each commit strategy at each step, and count what it duplicates and loses",
+		Long: "Kill a real process at each step of the loop, under each guarantee, and count from the topics what was\n" +
+			"duplicated and lost. Then show what each RELAY_ON_ERROR does with a poison pill.\n" +
+			"The exit code is 1 if exactly-once was not exact.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return p.onRig(command.Context(), "lab", brokers, func(ctx context.Context, r *rig.Rig) error {
+				report, err := lab.Run(ctx, r, p.say)
+				if err != nil {
+					return err
+				}
+				write := report.WriteTables
+				if asJSON {
+					write = report.WriteJSON
+				}
+				if err := write(p.stdout); err != nil {
+					return err
+				}
+				return report.Verdict()
+			})
+		},
+	}
+	addBrokersFlag(command, &brokers)
+	command.Flags().BoolVar(&asJSON, "json", false, "print the results as JSON")
+
+	// A command of its own, so that no setting can make "relay run" crash.
+	command.AddCommand(&cobra.Command{
+		Use:    lab.VictimCommand + " STEP",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return p.runPipeline(command.Context(), func(config *eos.Config) { config.Observer = lab.CrashAt(eos.Step(args[0])) })
+		},
+	})
+	return command
+}

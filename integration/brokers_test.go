@@ -1,0 +1,107 @@
+//go:build kafka
+
+package integration
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+// startThreeBrokers returns a cluster that notices a dead broker in 3 s.
+func startThreeBrokers(t *testing.T) *cluster.Kafka {
+	kafka, err := cluster.StartKafka(3, map[string]string{
+		"broker.session.timeout.ms": "3000", "broker.heartbeat.interval.ms": "500",
+	})
+	require.NoError(t, err)
+	t.Cleanup(kafka.Close)
+	return kafka
+}
+
+// awaitInSync waits until every partition has its three replicas, so that the next fault is the only one.
+func awaitInSync(t *testing.T, p *harness.Pipeline) {
+	harness.Await(t, "all replicas to be in sync", func() bool {
+		for _, topic := range []string{p.Source, p.Target, p.DeadLetters, "__consumer_offsets", "__transaction_state"} {
+			for _, partition := range p.Describe(topic).Partitions {
+				if len(partition.ISR) < 3 {
+					return false
+				}
+			}
+		}
+		return true
+	})
+}
+
+// It runs alone, since three brokers need both cores of a small machine.
+func TestBrokersThatFail(t *testing.T) {
+	const longestTimeout = 10 * time.Second
+	kafka := startThreeBrokers(t)
+	o := harness.NewOrders(harness.NewPipeline(t, kafka), 4)
+	o.Settings = o.With(settings{
+		"CONSUMER_MAX_POLL_INTERVAL_MS": "10000", "KAFKA_SOCKET_TIMEOUT_MS": "9000", "KAFKA_METADATA_MAX_AGE_MS": "10000",
+		"KAFKA_METADATA_RECOVERY_REBOOTSTRAP_TRIGGER_MS": "10000", "KAFKA_SOCKET_CONNECTION_SETUP_TIMEOUT_MS": "10000",
+	})
+	a, b := o.Start(), o.Start()
+	a.AwaitHolding(2)
+	b.AwaitHolding(2)
+	stopFlow := o.Flow(300)
+	o.AwaitProgress()
+	step := func(name string, fault func()) {
+		awaitInSync(t, o.Pipeline)
+		t.Log(time.Now().Format(time.TimeOnly), name)
+		fault()
+		o.Produce(o.Next(burst)...)
+		o.AwaitProgress()
+	}
+
+	for role, holder := range map[string]func() int32{
+		"a target's leader": func() int32 { return o.Describe(o.Target).Partitions[0].Leader },
+		"a source's leader": func() int32 { return o.Describe(o.Source).Partitions[0].Leader },
+		"the transaction coordinator": func() int32 {
+			id := o.Group + "/" + o.Source + "/0"
+			return o.Admin.FindTxnCoordinators(o.Context(), id)[id].NodeID
+		},
+		"the group coordinator": func() int32 { return o.Admin.FindGroupCoordinators(o.Context(), o.Group)[o.Group].NodeID },
+	} {
+		var victim int32
+		step("kill "+role, func() {
+			victim = holder()
+			kafka.Signal(syscall.SIGKILL, victim)
+		})
+		assert.NotEqual(t, victim, holder(), "%s has moved", role)
+		require.NoError(t, kafka.Start(victim))
+	}
+
+	for id := range int32(3) {
+		step("restart a broker", func() {
+			kafka.Signal(syscall.SIGTERM, id)
+			require.NoError(t, kafka.Start(id))
+		})
+	}
+
+	step("leave too few replicas for one of two targets", func() {
+		o.Set(o.Audit, "min.insync.replicas", "3")
+		kafka.Signal(syscall.SIGTERM, 2)
+		harness.Await(t, "the cause in the log", func() bool {
+			return strings.Contains(a.Log()+b.Log(), "topic "+o.Audit+": Not enough in-sync replicas")
+		})
+		require.NoError(t, kafka.Start(2))
+	})
+
+	step("take the whole cluster down", func() {
+		kafka.Signal(syscall.SIGKILL, 0, 1, 2)
+		a.AwaitLog("cannot reach Kafka")
+		time.Sleep(longestTimeout) // The outage's length is the fault.
+		require.NoError(t, kafka.Start(0, 1, 2))
+		a.AwaitLog("Kafka is reachable again")
+	})
+	stopFlow()
+	o.Finish(a, b)
+}
