@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/eosrelay/relay/eos/internal/client"
 	"github.com/eosrelay/relay/eos/internal/worker"
 )
@@ -64,6 +66,9 @@ func (c *catalog) Describe(ctx context.Context, name string, since time.Time) (w
 		return topic, err
 	case create != nil:
 		created, err := create(ctx, name)
+		if client.CodeOf(err) == kafka.ErrTopicException && !special { // As when a.b collides with a_b.
+			return topic, fmt.Errorf("%w: %w", worker.ErrIllegalTopic, err)
+		}
 		if err != nil {
 			return topic, err
 		}

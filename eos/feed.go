@@ -19,8 +19,9 @@ const (
 	roomWait = 250 * time.Millisecond
 	// markerSlack is how far from the log's end a partition counts as caught up: markers end it, and are not polled.
 	markerSlack = 16
-	// resumeTimeout is how long a resumed partition may stay silent. A resume that races with a rebalance can be lost.
-	resumeTimeout = 5 * time.Second
+	// silenceTimeout is how long a partition that is not at its end may bring nothing before it is fetched anew. A
+	// rebalance can swallow a resume, or the one error that says that a fetcher has stopped.
+	silenceTimeout = 10 * time.Second
 )
 
 // feed is the poller's side of one assigned partition.
@@ -35,9 +36,30 @@ type feed struct {
 	pending      []mapping.Record
 	pendingBytes int
 
-	crowded bool // The inbox had no room after the latest delivery.
-	paused  bool
-	resumed time.Time // When the partition was resumed, until something arrives from it.
+	crowded            bool // The inbox had no room after the latest delivery.
+	paused, everPaused bool
+
+	atEnd       bool      // The latest news was the end of the log, so silence is normal.
+	silentSince time.Time // Zero if something has arrived since the last look.
+	refetches   int       // How often it was fetched anew without bringing anything.
+}
+
+func (f *feed) heard(position int64, atEnd bool) {
+	f.position, f.atEnd, f.silentSince, f.refetches = position, atEnd, time.Time{}, 0
+}
+
+// stalled reports whether the partition has been silent for too long. Each time it says so it waits twice as long,
+// since fetching anew drops a fetch that may only be slow.
+func (f *feed) stalled(excused bool) bool {
+	if excused || f.paused || f.atEnd || f.silentSince.IsZero() || !f.inbox.Accepting() {
+		f.silentSince = time.Now()
+	}
+	if time.Since(f.silentSince) < silenceTimeout<<min(f.refetches, 10) {
+		return false
+	}
+	f.silentSince = time.Time{}
+	f.refetches++
+	return true
 }
 
 func (m *member) feedOf(tp kafka.TopicPartition) *feed {
@@ -54,7 +76,7 @@ func (m *member) receive(message *kafka.Message) (throttled bool) {
 	if f == nil || offset < f.position {
 		return false
 	}
-	f.position, f.resumed = offset+1, time.Time{}
+	f.heard(offset+1, false)
 	f.pending = append(f.pending, client.RecordOf(message))
 	f.pendingBytes += f.pending[len(f.pending)-1].Size()
 	if len(f.pending) >= deliveryRecords || f.pendingBytes >= deliveryBytes {
@@ -66,7 +88,7 @@ func (m *member) receive(message *kafka.Message) (throttled bool) {
 	f.crowded = false
 	if !f.paused && (!awaitRoom(f.inbox) || !f.inbox.Accepting()) {
 		f.deliver(false)
-		f.paused = m.consumer.Handle.Pause([]kafka.TopicPartition{f.id.At(0)}) == nil
+		f.paused, f.everPaused = m.consumer.Handle.Pause([]kafka.TopicPartition{f.id.At(0)}) == nil, true
 		m.log.Debug("not fetching a partition until it has room", "topic", f.id.Topic, "partition", f.id.Index)
 	}
 	return true
@@ -75,7 +97,7 @@ func (m *member) receive(message *kafka.Message) (throttled bool) {
 // reachedEnd moves a partition past the markers and aborted records at its end, which are never polled.
 func (m *member) reachedEnd(eof kafka.PartitionEOF) {
 	if f := m.feedOf(kafka.TopicPartition(eof)); f != nil {
-		f.position, f.resumed = max(f.position, int64(eof.Offset)), time.Time{}
+		f.heard(max(f.position, int64(eof.Offset)), true)
 		f.deliver(true)
 	}
 }
@@ -108,30 +130,37 @@ func awaitRoom(inbox *worker.Inbox) bool {
 	return true
 }
 
+// resume asks the client even if the partition is not thought to be paused, in case an earlier resume was lost.
+// At worst that repeats records, which receive drops.
 func (m *member) resume(f *feed) {
-	if f.paused || !f.resumed.IsZero() {
+	if f.everPaused {
 		f.paused = m.consumer.Handle.Resume([]kafka.TopicPartition{f.id.At(0)}) != nil
-		f.resumed = time.Now()
 	}
+	f.atEnd = false
 }
 
 // tend does what the workers have asked for, and resumes the partitions that have room again.
 func (m *member) tend() {
+	// G4: the client would take a refetch for the answer to the rebalance that is on its way, and forget the loss.
+	if m.consumer.Handle.AssignmentLost() {
+		return
+	}
 	starts := client.Offsets{}
 	for p, f := range m.feeds {
 		offset, rewind := f.inbox.TakeRewind()
 		switch {
 		case rewind:
 			f.position, f.pending, f.pendingBytes = offset, nil, 0
+			m.resume(f)
 			starts[p] = offset
-			m.resume(f)
-		case len(f.pending) > 0 && f != m.latest:
-			f.deliver(false) // While other partitions keep the poller busy, this one must not wait for a pause.
-		case f.paused && f.inbox.Accepting() && f.inbox.Roomy():
-			m.resume(f)
-		case !f.paused && !f.resumed.IsZero() && time.Since(f.resumed) > resumeTimeout && !m.cluster.Unreachable():
+		case f.stalled(m.cluster.Unreachable()):
+			m.log.Debug("fetching a silent partition anew", "topic", p.Topic, "partition", p.Index, "offset", f.position)
 			m.resume(f)
 			starts[p] = f.position
+		case len(f.pending) > 0 && f != m.latest:
+			f.deliver(false) // While other partitions keep the poller busy, this one must not wait for a lull.
+		case f.paused && f.inbox.Accepting() && f.inbox.Roomy():
+			m.resume(f)
 		}
 	}
 	if len(starts) == 0 {

@@ -2,6 +2,7 @@ package eos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -112,11 +113,15 @@ func (m *member) handleError(err kafka.Error) {
 	switch code := err.Code(); {
 	case err.IsFatal():
 		m.failure = fmt.Errorf("the group %q refuses this instance: %w", m.Group, err)
+	case code == kafka.ErrInvalidSessionTimeout:
+		m.failure = &ConfigError{Setting: "RELAY_CONSUMER_SESSION_TIMEOUT_MS", Err: errors.New(
+			"is not between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms")}
 	case code == kafka.ErrAutoOffsetReset || code == kafka.ErrLogTruncation:
 		if code == kafka.ErrLogTruncation {
 			m.log.Error("a source partition lost records that were already read", "cause", err.Error())
 		}
 		// One partition's fetcher has stopped, and the error does not say which. Each worker checks its own.
+		m.log.Debug("an offset is out of range; checking every partition")
 		m.deliverAll()
 		for _, f := range m.feeds {
 			f.inbox.Cut()

@@ -159,7 +159,9 @@ func (m *member) retire(partitions []client.Partition, grace time.Duration) {
 func (m *member) refetch(starts client.Offsets) error {
 	if m.eager() {
 		for p, f := range m.feeds {
-			starts[p] = f.position
+			if f.inbox.Accepting() { // A stopped partition's offset may be out of range, which would cut all the others.
+				starts[p] = f.position
+			}
 		}
 	} else if err := m.consumer.Handle.IncrementalUnassign(starts.List()); err != nil {
 		return fmt.Errorf("unassign: %w", err)

@@ -63,7 +63,11 @@ func (c Config) validate(hasMapper bool) error {
 			"%q is also a source, so the pipeline would feed on its own outputs", c.TargetTopic)
 	}
 	if c.OnError == DeadLetter {
-		m.add("RELAY_DLQ_TOPIC", mapping.CheckTopic(c.DeadLetterTopic))
+		if err := mapping.CheckTopic(c.DeadLetterTopic); err != nil && c.DeadLetterTopic == c.Group+"-dlq" {
+			m.add("RELAY_GROUP", fmt.Errorf("the dead-letter topic is named after it unless RELAY_DLQ_TOPIC is set, and %w", err))
+		} else {
+			m.add("RELAY_DLQ_TOPIC", err)
+		}
 		m.addIf(slices.Contains(c.SourceTopics, c.DeadLetterTopic), "RELAY_DLQ_TOPIC",
 			"%q is also a source, so a bad record would go round for ever", c.DeadLetterTopic)
 		m.addIf(c.DeadLetterTopic == c.TargetTopic, "RELAY_DLQ_TOPIC", "%q is also the target", c.DeadLetterTopic)

@@ -66,19 +66,27 @@ func TestMissingTopicsAreExitTwoWithTheNearestNames(t *testing.T) {
 	assert.Error(t, p.Describe(p.Source+"s").Err, "looking for a topic must not create it")
 }
 
+func TestMistakesThatWouldDeadLetterEverythingOrWaitForEver(t *testing.T) {
+	p := pipeline(t, 1)
+	p.Produce(harness.Values("1")...)
+	assert.Contains(t, p.RunUntilEnd(2, settings{"TARGET_TOPIC": "", "MAPPING": ".value += 1"}).Log(), "RELAY_TARGET_TOPIC: is required")
+	assert.Contains(t, p.RunUntilEnd(2, settings{"CONSUMER_SESSION_TIMEOUT_MS": "1000"}).Log(), "RELAY_CONSUMER_SESSION_TIMEOUT_MS: is not between")
+}
+
 func TestMapNeedsNoBrokerAndReportsBadLines(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	program, envFile := filepath.Join(dir, "map.jq"), filepath.Join(dir, "relay.env")
 	require.NoError(t, os.WriteFile(program, []byte("\uFEFF# double\r\n.value.n *= ($ENV.BY | tonumber)\r\n"), 0o600))
 	require.NoError(t, os.WriteFile(envFile, []byte("RELAY_VAR_BY=9\r\nRELAY_MAPPING_FILE="+program+"\r\n"), 0o600))
-	input := "\uFEFF{\"n\":1}\r\n\r\noops\x1b[2J\r\n{\r\n  \"n\": 2\r\n}\r\n" + `{"topic":"old","key":"k","value":{"n":3}}`
+	input := "\uFEFF{\"n\":1}\r\n\r\noops\x1b[2J\r\n{\r\n  \"n\": 2\r\n}\r\n{\n" + `{"topic":"old","key":"k","value":{"n":3}}`
 
 	p := harness.Run(t, 1, settings{"VAR_BY": "2"}, input, "map", "--env-file", envFile)
 	assert.Equal(t, []string{`{"n":2}`, `{"n":4}`, `{"n":6}`}, field(t, p.Output(), "value"))
 	assert.Equal(t, []string{`null`, `null`, `"k"`}, field(t, p.Output(), "key"))
 	assert.Equal(t, []string{`null`, `null`, `null`}, field(t, p.Output(), "topic"))
 	assert.Contains(t, p.Log(), "line 3: bad record (decode)")
+	assert.Contains(t, p.Log(), "line 7: bad record (decode): the value is not JSON: it is cut off")
 	assert.NotContains(t, p.Log(), "\x1b")
 }
 
@@ -97,9 +105,10 @@ func TestSendStopsAtALineItCannotWrite(t *testing.T) {
 	log := harness.Run(t, 1, p.Settings, "1\n{oops\n3\n", "send", p.Source).Log()
 	assert.Contains(t, log, "line 2: the value is not JSON")
 	assert.Contains(t, log, "sent 1 record")
-	assert.Contains(t, harness.Run(t, 1, p.Settings, strings.Repeat("7", 3000), "send", p.Source).Log(), "line 1: Broker: Message size too large")
+	log = harness.Run(t, 1, p.Settings, "2\n"+strings.Repeat("7", 3000)+strings.Repeat("\n3", 500), "send", p.Source).Log()
+	assert.Contains(t, log, "Message size too large\nnot sent: line 2, and all after line 2")
 	harness.Run(t, 0, p.Settings, "{oops\n", "send", p.Source, "--format", "text")
-	assert.Equal(t, []string{`1`, `"{oops"`}, field(t, harness.Run(t, 0, p.Settings, "", "tail", p.Source).Output(), "value"))
+	assert.Equal(t, []string{`1`, `2`, `"{oops"`}, field(t, harness.Run(t, 0, p.Settings, "", "tail", p.Source).Output(), "value"))
 }
 
 func TestTailChoosesItsRecords(t *testing.T) {

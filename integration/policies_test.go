@@ -51,9 +51,9 @@ func TestErrorPolicies(t *testing.T) {
 		"skip":         {settings{"ON_ERROR": "skip"}, "c-c--c", 6, `"partition":0,"offset":4,"stage":"decode","cause":"the value is not JSON`},
 		"stop":         {settings{"ON_ERROR": "stop"}, "c-----", 1, "bad record at offset 1"},
 		"skip-batch":   {settings{"ON_ERROR": "skip-batch", "COMMIT_MAX_RECORDS": "1"}, "c-c--c", 6, "the batch of offsets 3 to 3"},
-		"two in a row": {settings{"MAX_CONSECUTIVE_ERRORS": "2"}, "cdcdd-", 5, "2 bad records in a row"},
+		"two in a row": {settings{"MAX_CONSECUTIVE_ERRORS": "2"}, "cdcdd-", 5, "ERRORS=2 at offset 4"},
 		"two in a row across commits": {
-			settings{"MAX_CONSECUTIVE_ERRORS": "2", "COMMIT_MAX_RECORDS": "1", "ON_ERROR": "skip"}, "c-c---", 5, "2 bad records in a row",
+			settings{"MAX_CONSECUTIVE_ERRORS": "2", "COMMIT_MAX_RECORDS": "1", "ON_ERROR": "skip"}, "c-c---", 5, "ERRORS=2 at offset 4",
 		},
 		"never three in a row": {settings{"MAX_CONSECUTIVE_ERRORS": "3"}, "cdcddc", 6, "dead-letter topic"},
 	} {
@@ -133,13 +133,27 @@ func TestGapStopsThePartitionUnlessSkipped(t *testing.T) {
 }
 
 func TestOffsetBeyondTheEndStopsThatPartitionAlone(t *testing.T) {
-	p := pipeline(t, 2)
-	p.ProduceTo(0, numbers(0, 10)...)
-	p.RunUntilEnd(0)
-	p.SetOffset(500)
-	p.ProduceTo(1, numbers(10, 1000)...)
-	assert.Contains(t, p.RunUntilEnd(1, settings{"ON_GAP": "skip"}).Log(), "500 is beyond the log's end, 10")
-	p.Verify(p.Copy)
+	for name, protocol := range protocols {
+		t.Run(name, func(t *testing.T) {
+			p := pipeline(t, 2)
+			p.Settings = p.With(protocol, settings{"ON_GAP": "skip"})
+			p.ProduceTo(0, numbers(0, 10)...)
+			p.RunUntilEnd(0)
+			p.SetOffset(500)
+			p.ProduceTo(1, numbers(10, 1000)...)
+			assert.Contains(t, p.RunUntilEnd(1).Log(), "500 is beyond the log's end, 10")
+
+			relay := p.Start(settings{"LOG_LEVEL": "debug"})
+			relay.AwaitLog("partition stopped")
+			for n := range int64(20) {
+				p.ProduceTo(1, harness.Values(fmt.Sprint("later ", n))...)
+				harness.Await(t, "the other partition", func() bool { return p.Offset(1) == 991+n })
+			}
+			relay.Stop()
+			assert.Less(t, strings.Count(relay.Log(), "checking every partition"), 4)
+			p.Verify(p.Copy)
+		})
+	}
 }
 
 func TestNewGroupOnATrimmedLogHasNoGap(t *testing.T) {

@@ -59,7 +59,7 @@ func TestPausedPartitionIsRevokedAndAssignedAgainInBoundedMemory(t *testing.T) {
 		relay.AwaitLog(fmt.Sprintf(`until it has room","topic":%q,"partition":%d`, p.Source, partition))
 	}
 
-	visitor := p.Start(settings{"TARGET_TOPIC": "", "MAPPING": "until(false; .)", "SOURCE_FORMAT": "text", "ON_ERROR": "stop"})
+	visitor := p.Start(settings{"TARGET_TOPIC": "", "MAPPING": "until(false; .) | .topic", "SOURCE_FORMAT": "text", "ON_ERROR": "stop"})
 	visitor.AwaitHolding(1)
 	visitor.Stop()
 	relay.AwaitHolding(2)

@@ -95,6 +95,14 @@ func TestManySmallDeadLettersFitASmallDeadLetterTopic(t *testing.T) {
 	p.Verify(p.DeadLetter)
 }
 
+func TestTopicThatCannotBeCreatedIsTheRecordsFault(t *testing.T) {
+	p := limited(t, nil)
+	p.Create(p.Target+"_eu", 1, nil) // Kafka takes '.' and '_' for the same.
+	p.Produce(harness.Values(`""`, `".eu"`, ` ""`)...)
+	p.RunUntilEnd(0, settings{"CREATE_TOPICS": "true", "MAPPING": `.topic += .value`})
+	p.Verify(byOffset(p, "cdc"))
+}
+
 func TestDeletedTargetPausesUntilItIsBack(t *testing.T) {
 	o := orders(t, 2)
 	relay := o.Start(settings{"PRODUCER_TRANSACTION_TIMEOUT_MS": "3000"})

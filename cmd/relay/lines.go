@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -41,41 +42,81 @@ const lineRules = `A line is a value, unless it is an object with a "value" fiel
 // eachLine calls take with every line of input and its number. In JSON, it passes over blank lines, and takes an
 // indented object or array, which has its brackets on lines of their own, as one.
 func eachLine(input io.Reader, format mapping.Format, take func(number int, line []byte) error) error {
-	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	scanner := bufio.NewScanner(decodeByMark(input))
 	scanner.Buffer(nil, maxLineBytes)
-	var (
-		number, blockStart int
-		block              []byte
-	)
-	for scanner.Scan() && len(block) <= maxLineBytes {
-		number++
-		line := scanner.Bytes()
-		var err error
-		switch bare := string(bytes.TrimRight(line[:min(len(line), 80)], " \t\r")); {
-		case format != mapping.JSON:
-			err = take(number, line)
-		case block != nil:
-			if block = append(append(block, '\n'), line...); bare == "}" || bare == "]" {
-				err, block = take(blockStart, block), nil
-			}
-		case (bare == "{" || bare == "[") && len(line) <= 80:
-			block, blockStart = []byte(bare), number
-		case len(bytes.TrimSpace(line)) > 0:
-			err = take(number, line)
-		}
-		if err != nil {
+	blocks := &blockJoiner{take: take}
+	if format == mapping.JSON {
+		take = blocks.add
+	}
+	number := 1
+	for ; scanner.Scan(); number++ {
+		if err := take(number, scanner.Bytes()); err != nil {
 			return err
 		}
 	}
 	switch err := scanner.Err(); {
-	case errors.Is(err, bufio.ErrTooLong) || len(block) > maxLineBytes:
-		return fmt.Errorf("line %d is longer than the limit of 96 MiB", number+1)
+	case errors.Is(err, bufio.ErrTooLong):
+		return tooLong(number)
 	case err != nil:
 		return fmt.Errorf("read the input: %w", err)
-	case block != nil:
-		return take(blockStart, block)
 	}
-	return nil
+	return blocks.flush()
+}
+
+func tooLong(number int) error {
+	return fmt.Errorf("line %d is longer than the limit of 96 MiB", number)
+}
+
+// decodeByMark follows a byte order mark. It looks at one byte first, since the decoder waits for three, and a short
+// first line must not wait for the second.
+func decodeByMark(input io.Reader) io.Reader {
+	buffered := bufio.NewReader(input)
+	if first, err := buffered.Peek(1); errors.Is(err, io.EOF) {
+		return bytes.NewReader(nil) // A terminal would be read again.
+	} else if err != nil || first[0] < utf8.RuneSelf {
+		return buffered
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+}
+
+// blockJoiner puts the lines of indented JSON together.
+type blockJoiner struct {
+	take  func(number int, line []byte) error
+	block []byte
+	start int // The number of the block's first line.
+}
+
+func (j *blockJoiner) add(number int, line []byte) error {
+	bare := bytes.TrimRight(line, " \t\r")
+	closes := string(bare) == "}" || string(bare) == "]"
+	switch {
+	case len(bare) == 0:
+		return nil
+	case j.block != nil && (closes || bytes.IndexByte([]byte(" \t\""), bare[0]) >= 0):
+		if j.block = append(append(j.block, '\n'), line...); len(j.block) > maxLineBytes {
+			return tooLong(j.start)
+		}
+		if !closes {
+			return nil
+		}
+		return j.flush()
+	}
+	if err := j.flush(); err != nil { // A block that was cut off takes no good line with it.
+		return err
+	}
+	if string(bare) == "{" || string(bare) == "[" {
+		j.block, j.start = bytes.Clone(bare), number
+		return nil
+	}
+	return j.take(number, line)
+}
+
+func (j *blockJoiner) flush() error {
+	block := j.block
+	if j.block = nil; block == nil {
+		return nil
+	}
+	return j.take(j.start, block)
 }
 
 // printer writes records as envelopes, one to a line.

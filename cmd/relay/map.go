@@ -26,7 +26,12 @@ func (p *process) mapCommand() *cobra.Command {
 			"\nBad records are reported on stderr, and make the exit code 1.",
 		Example: `  echo '{"amount": 19.90}' | RELAY_MAPPING='.value.amount *= 2' relay map` +
 			"\n  relay tail orders -n 5 | relay map",
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usagef("want no arguments: the program goes in RELAY_MAPPING, and the lines on stdin")
+			}
+			return nil
+		},
 		RunE: func(command *cobra.Command, _ []string) error { return p.mapLines(command.Context(), flags.mode()) },
 	}
 	flags.addTo(command)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,11 +36,11 @@ func (p *process) runPipeline(ctx context.Context, adjust func(*eos.Config)) err
 	config.Logger = s.Logger(p.stderr)
 	adjust(&config)
 	engine, err := eos.New(config, s.Mapper(&mistakes))
+	if s.TargetTopic == "" && !strings.Contains(s.Mapping, "topic") { // Every record would be dead-lettered.
+		mistakes.Add("RELAY_TARGET_TOPIC", errors.New("is required, unless a mapping sets .topic"))
+	}
 	if mistakes.Merge(err); mistakes != nil {
 		return mistakes.Err()
-	}
-	if s.TargetTopic == "" && !strings.Contains(s.Mapping, "topic") {
-		config.Logger.Warn("there is no RELAY_TARGET_TOPIC and the mapping sets no .topic, so each result is a bad record")
 	}
 	return engine.Run(ctx)
 }

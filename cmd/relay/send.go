@@ -1,12 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/eosrelay/relay/eos/admin"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -40,18 +44,21 @@ func (p *process) send(ctx context.Context, topic string, args topicArgs, mode m
 	if err != nil {
 		return err
 	}
+	last := 0 // The last line that was queued.
 	err = eachLine(p.stdin, format, func(number int, line []byte) error {
-		label := fmt.Sprintf("line %d", number)
 		record, isEnvelope, err := format.ParseLine(line, mode)
 		if err != nil {
-			return fmt.Errorf("%s: %w", label, err)
+			return fmt.Errorf("line %d: %w", number, err)
 		}
 		if !isEnvelope {
 			if _, err := (mapping.Codec{Source: format}).Open(record); err != nil {
-				return fmt.Errorf("%s: %w; --format text sends lines as they are", label, err)
+				return fmt.Errorf("line %d: %w; --format text sends lines as they are", number, err)
 			}
 		}
-		return sender.Send(ctx, label, record)
+		if err = sender.Send(ctx, number, record); err == nil {
+			last = number
+		}
+		return err
 	})
 	stored, failure := sender.Close()
 	if stored == 1 {
@@ -59,5 +66,26 @@ func (p *process) send(ctx context.Context, topic string, args topicArgs, mode m
 	} else {
 		p.say("sent %d records to %s", stored, topic)
 	}
-	return cmp.Or(failure, err)
+	if failed, ok := errors.AsType[*admin.SendError](failure); ok {
+		return fmt.Errorf("%w\nnot sent: line %s, and all after line %d",
+			failed, ranges(failed.Numbers), max(last, slices.Max(failed.Numbers)))
+	}
+	return err
+}
+
+// ranges returns sorted numbers as in "2, 5-9".
+func ranges(numbers []int) string {
+	var parts []string
+	for first := 0; first < len(numbers); {
+		last := first
+		for last+1 < len(numbers) && numbers[last+1] == numbers[last]+1 {
+			last++
+		}
+		part := strconv.Itoa(numbers[first])
+		if last > first {
+			part += "-" + strconv.Itoa(numbers[last])
+		}
+		parts, first = append(parts, part), last+1
+	}
+	return strings.Join(parts, ", ")
 }

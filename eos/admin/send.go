@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/eosrelay/relay/eos/internal/client"
@@ -20,14 +22,16 @@ const (
 
 // Sender writes records to one topic, in order and without duplicates. It is not safe for concurrent use.
 type Sender struct {
-	topic  client.Topic
-	sender *client.Sender
+	topic      client.Topic
+	sender     *client.Sender
+	batchBytes int
 
 	mu       sync.Mutex
 	answered *sync.Cond
 	waiting  int // The cost of the records without an answer.
 	stored   int
-	failure  error
+	failed   []int
+	cause    error
 }
 
 // NewSender returns a sender, or a [*TopicError].
@@ -44,46 +48,75 @@ func (c *Client) NewSender(ctx context.Context, topic string) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Sender{topic: described, sender: sender}
+	s := &Sender{topic: described, sender: sender, batchBytes: options.MaxBatchBytes}
 	s.answered = sync.NewCond(&s.mu)
 	return s, nil
 }
 
-// Send queues r for the sender's topic, and chooses its partition as the relay does. An error that concerns r starts
-// with label. It may concern an earlier record; either way r is not sent.
-func (s *Sender) Send(ctx context.Context, label string, r mapping.Record) error {
+// Send queues r for the sender's topic, and chooses its partition as the relay does. Number names r in a
+// [*SendError]. Once any record has failed, Send returns an error and queues nothing more.
+func (s *Sender) Send(ctx context.Context, number int, r mapping.Record) error {
 	r.Topic = s.topic.Name
+	answer := &sendAnswer{sender: s, number: number, cost: r.Size() + sendOverhead}
+	// A record that may be too large goes on its own, so that if it is, nothing after it has been written.
+	doubtful := answer.cost > s.batchBytes
+	room := sendWindowBytes
+	if doubtful {
+		room = 0
+	}
+	if err := s.await(room, answer.cost); err != nil {
+		return err
+	}
+
 	out, fits := commit.Place(&r, s.topic.Partitions)
+	err := mapping.CheckTimestamp(r.Timestamp)
 	if !fits {
-		return fmt.Errorf("%s: the topic %q has no partition %d", label, r.Topic, *r.Partition)
+		err = fmt.Errorf("the topic %q has no partition %d", r.Topic, *r.Partition)
 	}
-	if err := mapping.CheckTimestamp(r.Timestamp); err != nil {
-		return fmt.Errorf("%s: %w", label, err)
+	if err == nil {
+		err = s.sender.SendTo(ctx, out, answer)
 	}
-
-	s.mu.Lock()
-	for s.waiting > sendWindowBytes {
-		s.answered.Wait()
-	}
-	if failure := s.failure; failure != nil {
-		s.mu.Unlock()
-		return failure
-	}
-	answer := &sendAnswer{sender: s, label: label, cost: r.Size() + sendOverhead}
-	s.waiting += answer.cost
-	s.mu.Unlock()
-
-	if err := s.sender.SendTo(ctx, out, answer); err != nil {
+	if err != nil {
 		answer.Report(err)
-		return fmt.Errorf("%s: %w", label, err)
+	}
+	if err != nil || doubtful {
+		return s.await(0, 0)
 	}
 	return nil
 }
 
+// await waits until records of at most that cost are without an answer. Unless one has failed, it then counts a
+// further cost as waiting.
+func (s *Sender) await(atMost, further int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.waiting > atMost {
+		s.answered.Wait()
+	}
+	if s.cause != nil {
+		return &SendError{Numbers: slices.Sorted(slices.Values(s.failed)), Err: s.cause}
+	}
+	s.waiting += further
+	return nil
+}
+
+// SendError names the records that are not known to be stored.
+type SendError struct {
+	// Numbers are those given to [Sender.Send], in order.
+	Numbers []int
+	// Err is why the first failed.
+	Err error
+}
+
+// Error returns the first failure.
+func (e *SendError) Error() string { return e.Err.Error() }
+
+// Unwrap returns the first failure.
+func (e *SendError) Unwrap() error { return e.Err }
+
 type sendAnswer struct {
-	sender *Sender
-	label  string
-	cost   int
+	sender       *Sender
+	number, cost int
 }
 
 func (a *sendAnswer) Report(err error) {
@@ -93,20 +126,16 @@ func (a *sendAnswer) Report(err error) {
 	s.waiting -= a.cost
 	if err == nil {
 		s.stored++
-	} else if s.failure == nil {
-		s.failure = fmt.Errorf("%s: %w", a.label, err)
+	} else {
+		s.failed, s.cause = append(s.failed, a.number), cmp.Or(s.cause, err)
 	}
 	s.answered.Broadcast()
 }
 
 // Close waits until each record is stored or has failed, which takes 30 s at most. It returns how many were stored,
-// and the first failure.
+// and a [*SendError] if any was not.
 func (s *Sender) Close() (stored int, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.waiting > 0 {
-		s.answered.Wait()
-	}
+	err = s.await(0, 0)
 	clock.WaitAtMost(closeTimeout, s.sender.Close)
-	return s.stored, s.failure
+	return s.stored, err
 }

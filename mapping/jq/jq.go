@@ -5,17 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/itchyny/gojq"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/eosrelay/relay/mapping"
 )
 
 const (
 	timeLimit = 5 * time.Second
-	// A process that was frozen overruns the limit through no fault of the record, so one overrun proves nothing.
-	timedAttempts = 2
+	// allTurns is more turns than there are ever records being mapped at once.
+	allTurns = 1 << 30
 )
 
 var errTooSlow = errors.New("the mapping ran longer than the limit of 5 s, twice")
@@ -33,6 +35,7 @@ type Mapper struct {
 	code      *gojq.Code
 	codec     mapping.Codec
 	timeLimit time.Duration
+	turns     *semaphore.Weighted
 }
 
 // New compiles program. It refuses one that visibly reads a field which the envelope does not have. A syntax error
@@ -42,7 +45,7 @@ func New(program string, options Options) (*Mapper, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Mapper{code: code, codec: options.Codec, timeLimit: timeLimit}, nil
+	return &Mapper{code: code, codec: options.Codec, timeLimit: timeLimit, turns: semaphore.NewWeighted(allTurns)}, nil
 }
 
 func compile(program string, vars map[string]string) (*gojq.Code, error) {
@@ -56,6 +59,9 @@ func compile(program string, vars map[string]string) (*gojq.Code, error) {
 	}
 	code, err := gojq.Compile(query, gojq.WithEnvironLoader(func() []string { return environ }))
 	if err != nil {
+		if strings.HasSuffix(strings.TrimSpace(program), ".jq") {
+			err = fmt.Errorf("%w; to read the program from a file, set RELAY_MAPPING_FILE", err)
+		}
 		return nil, err
 	}
 	if err := checkReads(query); err != nil {
@@ -66,8 +72,10 @@ func compile(program string, vars map[string]string) (*gojq.Code, error) {
 
 // Map implements [mapping.Mapper].
 func (m *Mapper) Map(ctx context.Context, r mapping.Record) ([]mapping.Record, error) {
-	for range timedAttempts {
-		outputs, err := m.attempt(ctx, r)
+	// One overrun proves nothing: the process may have been frozen, or many partitions may have shared its cores.
+	// So the second attempt has the mapper to itself.
+	for _, turns := range [...]int64{1, allTurns} {
+		outputs, err := m.attempt(ctx, r, turns)
 		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return outputs, err
 		}
@@ -75,11 +83,15 @@ func (m *Mapper) Map(ctx context.Context, r mapping.Record) ([]mapping.Record, e
 	return nil, &mapping.BadRecordError{Stage: mapping.StageMap, Err: errTooSlow}
 }
 
-func (m *Mapper) attempt(ctx context.Context, r mapping.Record) ([]mapping.Record, error) {
+func (m *Mapper) attempt(ctx context.Context, r mapping.Record, turns int64) ([]mapping.Record, error) {
 	envelope, err := m.codec.Open(r)
 	if err != nil {
 		return nil, err
 	}
+	if err := m.turns.Acquire(ctx, turns); err != nil {
+		return nil, err
+	}
+	defer m.turns.Release(turns)
 	ctx, cancel := context.WithTimeout(ctx, m.timeLimit)
 	defer cancel()
 	if err := run(ctx, m.code, envelope.Fields(), envelope.Add); err != nil {

@@ -156,6 +156,25 @@ func TestEndlessProgramIsABadRecordUnlessCancelled(t *testing.T) {
 	assert.Equal(t, context.Canceled, err)
 }
 
+func TestRecordIsNotTooSlowUntilItHasRunAlone(t *testing.T) {
+	mapper, err := New(`until(false; .)`, Options{})
+	require.NoError(t, err)
+	mapper.timeLimit = time.Millisecond
+	require.True(t, mapper.turns.TryAcquire(1)) // Another partition's record is being mapped.
+	verdict := make(chan error, 1)
+	go func() {
+		_, err := mapper.Map(t.Context(), order(`1`))
+		verdict <- err
+	}()
+	for mapper.turns.TryAcquire(1) { // It fails once the second attempt waits for its turn.
+		mapper.turns.Release(1)
+		require.Empty(t, verdict)
+		time.Sleep(time.Millisecond)
+	}
+	mapper.turns.Release(1)
+	assert.ErrorIs(t, <-verdict, errTooSlow)
+}
+
 func TestSyntaxErrorPointsAtThePlace(t *testing.T) {
 	for program, want := range map[string]string{
 		".key = \"é\"\r\n| .value |= {é: }\r\n": "line 2, column 14: unexpected token \"é\"\n    | .value |= {é: }\n                 ^",

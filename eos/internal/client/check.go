@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -32,6 +33,11 @@ var reserved = map[string]string{
 	"topic.blacklist":            voidsGuarantee,
 	"transactional.id":           "each partition has its own, made from RELAY_GROUP",
 }
+
+var (
+	numericProperty = regexp.MustCompile(`(\.(ms|seconds|k?bytes|size|messages|ttl|fails|connection)|retries|flight)$`)
+	plainNumber     = regexp.MustCompile(`^(0|-?[1-9]\d*)(\.\d+)?$`)
+)
 
 // Problem is a mistake in a user's properties.
 type Problem struct {
@@ -63,6 +69,9 @@ func (s Settings) Check() []Problem {
 				err = errors.New("cannot be set: " + voidsGuarantee)
 			case kip848 && classicGroupDefaults[name] != "":
 				err = errors.New("cannot be set with the group protocol consumer, which leaves it to the broker")
+			case numericProperty.MatchString(name) && !plainNumber.MatchString(value):
+				// librdkafka would read 10s as 10, and 1,000 as 1.
+				err = fmt.Errorf("want a plain number, in the unit that the name gives, got %q", value)
 			default:
 				err = checkProperty(name, value)
 			}
@@ -110,6 +119,10 @@ func (s Settings) checkTogether() (problems []Problem) {
 
 	producer, err := newProducerHandle(
 		merge(s.producer(transactionalDefaults), offline, properties{"transactional.id": "check"}), quiet, nil)
+	if err != nil && strings.Contains(err.Error(), "mechanism GSSAPI") {
+		return []Problem{{Setting: "RELAY_KAFKA_SASL_MECHANISM", Err: errors.New(
+			"want PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER; the bundled client has no Kerberos")}}
+	}
 	if err != nil {
 		return []Problem{{Setting: "RELAY_KAFKA_* or RELAY_PRODUCER_*", Err: err}}
 	}

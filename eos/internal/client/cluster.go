@@ -64,7 +64,7 @@ func (c *Cluster) answers() bool {
 
 // Outage says why no broker answers, for when none does.
 func (c *Cluster) Outage() error {
-	cause := "no answer"
+	cause := "no answer; check the address, and whether the listener uses TLS"
 	if failure := c.lastFailure.Load(); failure != nil {
 		cause = *failure
 	}

@@ -48,8 +48,9 @@ var (
 		"heartbeat.interval.ms":         "500",
 	}
 	producerDefaults = properties{
-		// The topic's limit is the only one, and the workers bound what is queued.
-		"message.max.bytes":            "1000000000",
+		// Each topic sets its own limit below this. Past 100 MiB a broker hangs up, which would look like an outage.
+		"message.max.bytes": "100000000",
+		// The workers bound what is queued.
 		"queue.buffering.max.messages": "0",
 		"queue.buffering.max.kbytes":   strconv.Itoa(math.MaxInt32),
 	}

@@ -32,8 +32,9 @@ func (w *Worker) findPlace() error {
 	}
 	switch {
 	case committed < 0:
-		if mustRewind || q.start > low {
+		if start := q.start; mustRewind || start > low {
 			q.rewind(low)
+			q.start = min(start, low) // If the log's start has moved on, the next commit says so, even of an empty log.
 		}
 	case committed > high:
 		return stopError{fmt.Errorf("the committed offset %d is beyond the log's end, %d: the log was truncated or "+

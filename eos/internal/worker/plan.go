@@ -51,7 +51,7 @@ func (w *Worker) plan() (*plan, error) {
 		}
 		p.bad = append(p.bad, i)
 		if p.streak++; w.MaxConsecutiveErrors > 0 && p.streak >= w.MaxConsecutiveErrors {
-			p.stop = fmt.Errorf("%d bad records in a row (RELAY_MAX_CONSECUTIVE_ERRORS), the last at offset %d: %s",
+			p.stop = fmt.Errorf("bad records in a row reached RELAY_MAX_CONSECUTIVE_ERRORS=%d at offset %d: %s",
 				p.streak, e.offset(), causeOf(e.bad))
 		}
 	}

@@ -20,6 +20,9 @@ type Topic struct {
 // ErrNoSuchTopic says that a topic does not exist, and did not at any time that this instance looked.
 var ErrNoSuchTopic = errors.New("does not exist")
 
+// ErrIllegalTopic says that the cluster will never have a topic of that name.
+var ErrIllegalTopic = errors.New("the cluster refuses the topic's name")
+
 // Topics describes the topics that outputs go to.
 type Topics interface {
 	// Describe may answer from a cache, but not with what it learned before the given time. A topic that has been
@@ -48,6 +51,8 @@ func (r *router) route(out *mapping.Record) (commit.Output, error) {
 	case errors.Is(err, ErrNoSuchTopic):
 		return commit.Output{}, unroutable("the topic %q does not exist; create it, or set RELAY_CREATE_TOPICS=true",
 			out.Topic)
+	case errors.Is(err, ErrIllegalTopic):
+		return commit.Output{}, unroutable("%w", err)
 	case err != nil:
 		return commit.Output{}, err
 	}

@@ -60,7 +60,14 @@ func (s *sizer) failed(err error, nextOffset int64) {
 	case errors.Is(err, commit.ErrRefused):
 		s.suspectEnd = max(s.suspectEnd, nextOffset)
 		s.unexplained = errors.Is(err, commit.ErrTooLarge)
-	case errors.Is(err, commit.ErrTimedOut) && s.lastRecords > 0:
+	case errors.Is(err, commit.ErrTimedOut):
+		s.halve()
+	}
+}
+
+// halve makes the next transaction half as large as the latest attempt, once for each attempt.
+func (s *sizer) halve() {
+	if s.lastRecords > 0 {
 		s.records, s.lastRecords = max(s.lastRecords/2, 1), 0
 	}
 }

@@ -3,10 +3,14 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/eosrelay/relay/eos/internal/commit"
 	"github.com/eosrelay/relay/mapping"
 )
+
+// slowWrite is the shortest transaction timeout that the client allows.
+const slowWrite = time.Second
 
 // write makes one attempt to commit a mapped prefix of the queue. After nil the writer can go on, whether the prefix
 // is committed or still queued. After an error it cannot.
@@ -29,8 +33,13 @@ func (w *Worker) write(writer commit.Writer, options commit.Options) error {
 	w.announceSkips(p)
 	w.partition.Mapped(p.batch.NextOffset)
 	w.sizer.lastRecords = p.records
+	began := time.Now()
 	result := writer.Write(w.owning, p.batch)
 	if result.Outcome != commit.Committed {
+		// A transaction that the broker has timed out fails as fenced, so the clock is the surer sign.
+		if time.Since(began) >= slowWrite {
+			w.sizer.halve()
+		}
 		return w.recover(p, result)
 	}
 

@@ -41,7 +41,7 @@ func feed(ctx context.Context, r *rig.Rig, topic string, fed *atomic.Int64) erro
 		}
 		for _, value := range values {
 			if err == nil {
-				err = cmp.Or(ctx.Err(), sender.Send(ctx, "the feed", mapping.Record{Key: customer, Value: value}))
+				err = cmp.Or(ctx.Err(), sender.Send(ctx, id, mapping.Record{Key: customer, Value: value}))
 			}
 		}
 		if fed.Add(1)%ordersPerTick == 0 {

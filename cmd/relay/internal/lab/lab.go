@@ -87,7 +87,7 @@ func (l *lab) newSource(ctx context.Context, name, atTrouble string) (string, er
 		if offset == trouble {
 			value = atTrouble
 		}
-		err = sender.Send(ctx, topic, mapping.Record{Value: []byte(value)})
+		err = sender.Send(ctx, offset, mapping.Record{Value: []byte(value)})
 	}
 	_, failure := sender.Close()
 	return topic, cmp.Or(err, failure)

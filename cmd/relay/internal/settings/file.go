@@ -40,8 +40,9 @@ var (
 	singleQuoted = regexp.MustCompile(`^'([^']*)'[ \t]*(?:#.*)?(?:\n|$)`)
 	doubleQuoted = regexp.MustCompile(`^"((?:[^"\\]|\\(?s:.))*)"[ \t]*(?:#.*)?(?:\n|$)`)
 	// A comment starts at a # that follows a space, outside double quotes.
-	beforeComment = regexp.MustCompile(`^((?:[^"]|"(?:[^"\\]|\\.)*")*?)[ \t]+#`)
-	unescape      = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\$`, `$`)
+	beforeComment    = regexp.MustCompile(`^((?:[^"]|"(?:[^"\\]|\\.)*")*?)[ \t]+#`)
+	secondAssignment = regexp.MustCompile(`\s` + prefix + `\w+=`)
+	unescape         = strings.NewReplacer(`\"`, `"`, `\\`, `\`, `\$`, `$`)
 )
 
 // ReadEnvFile returns the NAME=value lines of a file. Quoted values may span lines. Unlike dotenv libraries it expands
@@ -66,9 +67,6 @@ func ReadEnvFile(path string) (map[string]string, error) {
 			return nil, fail("want NAME=value; a value of several lines needs quotes")
 		}
 		name, start := m[1], len(m[0])
-		if strings.HasPrefix(strings.ToUpper(name), prefix) && !strings.HasPrefix(name, prefix) {
-			return nil, fail("write " + name + " in capitals")
-		}
 		if quoted := singleQuoted.FindStringSubmatch(rest[start:]); quoted != nil {
 			values[name], rest = quoted[1], rest[start+len(quoted[0]):]
 		} else if quoted := doubleQuoted.FindStringSubmatch(rest[start:]); quoted != nil {
@@ -80,6 +78,9 @@ func ReadEnvFile(path string) (map[string]string, error) {
 			value = line[len(strings.TrimRight(line[:start], " \t")):]
 			if uncommented := beforeComment.FindStringSubmatch(value); uncommented != nil {
 				value = uncommented[1]
+			}
+			if secondAssignment.MatchString(value) {
+				return nil, fail("want one NAME=value on a line")
 			}
 			values[name], rest = strings.TrimSpace(value), next
 		}

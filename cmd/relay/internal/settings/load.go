@@ -71,6 +71,9 @@ func Load(environment map[string]string) (*Settings, Mistakes) {
 	)
 	for _, given := range slices.Sorted(maps.Keys(environment)) {
 		value := environment[given]
+		if _, meant := find(declared, strings.TrimSuffix(strings.ToUpper(given), fileSuffix)); meant && !strings.HasPrefix(given, prefix) {
+			mistakes.Add(given, errors.New("is not a setting; write it in capitals"))
+		}
 		if !strings.HasPrefix(given, prefix) || isServiceLink(given, value) {
 			continue
 		}

@@ -104,6 +104,8 @@ func TestMistakesNameTheVariableAndTheWayOut(t *testing.T) {
 	}
 	_, err := load(t, "GROUP=a", "GROUP_FILE="+write(t, "b"))
 	assert.ErrorContains(t, err, "RELAY_GROUP is set too")
+	_, mistakes := Load(map[string]string{"relay_mapping": "del(.value.secret)", "relay_host": "not ours"})
+	assert.EqualError(t, mistakes.Err(), "relay_mapping: is not a setting; write it in capitals")
 }
 
 func TestKubernetesServiceLinksAreNotSettings(t *testing.T) {
@@ -130,10 +132,10 @@ func TestEnvFile(t *testing.T) {
 	}, values)
 
 	for text, want := range map[string]string{
-		"A=1\n\nB: 2\n":   "line 3: want NAME=value",
-		"A='open\nB=2\n":  "line 1: the quotes around the value of A do not match",
-		"relay_group=g\n": "in capitals",
-		"A=caf\xe9\n":     "not UTF-8",
+		"A=1\n\nB: 2\n":                "line 3: want NAME=value",
+		"A='open\nB=2\n":               "line 1: the quotes around the value of A do not match",
+		"export RELAY_A=1 RELAY_B=2\n": "one NAME=value on a line",
+		"A=caf\xe9\n":                  "not UTF-8",
 	} {
 		_, err := ReadEnvFile(write(t, text))
 		assert.ErrorContains(t, err, want)
