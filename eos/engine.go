@@ -102,7 +102,7 @@ func (e *Engine) Run(ctx context.Context) error {
 func (e *Engine) newInstance() (*instance, error) {
 	in := &instance{Config: e.config, log: e.config.Logger, settings: client.Settings(e.config.Connection)}
 	var err error
-	if in.cluster, err = in.settings.NewCluster(in.log); err != nil {
+	if in.cluster, err = in.settings.NewCluster(in.Group, in.log); err != nil {
 		return nil, err
 	}
 	in.catalog = newCatalog(in.cluster)

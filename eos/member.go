@@ -60,6 +60,7 @@ type member struct {
 	latest   *feed // The feed of the latest record, which is likely that of the next.
 
 	standingBy bool
+	idleSince  time.Time
 	left       bool  // The workers are gone, and the consumer is closing.
 	failure    error // Ends the polling.
 	warned     map[kafka.ErrorCode]time.Time
@@ -103,6 +104,7 @@ func (m *member) poll(ctx context.Context) error {
 		}
 		if stopping = ctx.Err() != nil; !stopping && time.Since(tended) >= tendGap {
 			m.tend()
+			m.noteStandby()
 			tended = time.Now()
 		}
 	}

@@ -42,7 +42,11 @@ func (p partition) Open(ctx context.Context, options commit.Options) (commit.Wri
 }
 
 func (p partition) Committed(ctx context.Context) (int64, error) {
-	return p.consumer.Committed(ctx, p.id)
+	offsets, err := p.consumer.Committed(ctx, p.id)
+	if offset, ok := offsets[p.id]; ok {
+		return offset, err
+	}
+	return -1, err
 }
 
 func (p partition) Range(ctx context.Context) (low, high int64, err error) {

@@ -16,6 +16,9 @@ import (
 // guessTimeout bounds the look-up of where new partitions probably start.
 const guessTimeout = time.Second
 
+// standbyDelay outlasts an ordinary rebalance, and Kafka's 3 s wait before a new group's first.
+const standbyDelay = 4 * time.Second
+
 // rebalance is the consumer's callback. It only starts and stops workers, which fence and find their place themselves.
 // It must always assign or unassign: if the binding has to and fails, Poll hangs.
 func (m *member) rebalance(handle *kafka.Consumer, event kafka.Event) error {
@@ -57,15 +60,22 @@ func (m *member) assign(partitions []client.Partition) error {
 	for _, p := range partitions {
 		m.startWorker(p, starts[p], known)
 	}
-	switch {
-	case len(partitions) > 0:
+	if len(partitions) > 0 {
 		m.standingBy = false
 		m.log.Info("partitions assigned", "added", describePartitions(partitions), "holding", describePartitions(m.assigned()))
-	case len(m.feeds) == 0 && !m.standingBy && !m.left:
+	}
+	return nil
+}
+
+// noteStandby says once that the instance has been without partitions for a while. Under KIP-848 no callback does.
+func (m *member) noteStandby() {
+	switch {
+	case len(m.feeds) > 0 || m.idleSince.IsZero() || m.cluster.Unreachable():
+		m.idleSince = time.Now()
+	case !m.standingBy && time.Since(m.idleSince) > standbyDelay:
 		m.standingBy = true
 		m.log.Info("no partitions assigned; standing by")
 	}
-	return nil
 }
 
 // guessStarts returns where to begin fetching while the workers fence. The last owner may still commit, so this is
@@ -77,7 +87,7 @@ func (m *member) guessStarts(partitions []client.Partition) (starts client.Offse
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), guessTimeout)
 	defer cancel()
-	committed, err := m.cluster.GroupOffsets(ctx, m.Group, partitions)
+	committed, err := m.cluster.GroupOffsets(ctx, partitions)
 	var earliest client.Offsets
 	if err == nil {
 		earliest, err = m.cluster.Starts(ctx, slices.DeleteFunc(slices.Clone(partitions), func(p client.Partition) bool {
@@ -126,7 +136,7 @@ func (m *member) revoke(partitions []client.Partition, lost bool) error {
 	if m.eager() {
 		return m.consumer.Handle.Unassign()
 	}
-	return m.consumer.Handle.IncrementalUnassign(listOf(partitions))
+	return m.consumer.Handle.IncrementalUnassign(client.ListOf(partitions))
 }
 
 // retire gives the partitions' workers so long to commit what they have, and then withdraws their ownership (G4).
@@ -167,12 +177,4 @@ func (m *member) refetch(starts client.Offsets) error {
 		return fmt.Errorf("unassign: %w", err)
 	}
 	return m.fetchFrom(starts)
-}
-
-func listOf(partitions []client.Partition) []kafka.TopicPartition {
-	list := make([]kafka.TopicPartition, len(partitions))
-	for i, p := range partitions {
-		list[i] = p.At(0)
-	}
-	return list
 }

@@ -52,7 +52,7 @@ func (in *instance) settleStart(ctx context.Context, sources []client.Topic) err
 // unsettled returns the partitions of the topics in which the group has no offset at all.
 func (in *instance) unsettled(ctx context.Context, sources []client.Topic) (partitions []client.Partition, err error) {
 	for _, source := range sources {
-		offsets, err := in.cluster.GroupOffsets(ctx, in.Group, source.List())
+		offsets, err := in.cluster.GroupOffsets(ctx, source.List())
 		if err != nil {
 			return nil, err
 		}
@@ -64,13 +64,7 @@ func (in *instance) unsettled(ctx context.Context, sources []client.Topic) (part
 }
 
 func (in *instance) commitStarts(producer *client.Producer, starts client.Offsets) error {
-	// The broker takes these offsets from a consumer that is no member, as long as it claims no instance id.
-	outsider, err := in.settings.NewConsumer(client.Group{Name: in.Group}, in.log)
-	if err != nil {
-		return err
-	}
-	defer in.background.Go(outsider.Close)
-	membership, err := outsider.Membership()
+	membership, err := in.cluster.NoMembership()
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (in *instance) findEnds(ctx context.Context, sources []client.Topic) (clien
 		partitions = append(partitions, source.List()...)
 	}
 	// In this order, an offset past the log's end cannot be an effect of time passing between the questions.
-	committed, err := in.cluster.GroupOffsets(ctx, in.Group, partitions)
+	committed, err := in.cluster.GroupOffsets(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (in *instance) findEnds(ctx context.Context, sources []client.Topic) (clien
 // have stopped here, it names them as soon as the others are through.
 func (in *instance) awaitEnds(ctx context.Context, goal client.Offsets) error {
 	for clock.Sleep(ctx, endCheckGap) {
-		committed, err := in.cluster.GroupOffsets(ctx, in.Group, slices.Collect(maps.Keys(goal)))
+		committed, err := in.cluster.GroupOffsets(ctx, slices.Collect(maps.Keys(goal)))
 		if err != nil {
 			continue // The workers meet the same outage, and report it.
 		}

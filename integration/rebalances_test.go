@@ -4,6 +4,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,12 +29,14 @@ func TestRebalanceStormWithMoreInstancesThanPartitions(t *testing.T) {
 				newcomer := o.Start()
 				newcomer.AwaitLog("joining the group")
 				if running = append(running, newcomer); len(running) > 4 {
-					harness.Await(t, "the oldest instance's assignment", func() bool {
-						return strings.Contains(running[0].Log(), "partitions assigned")
+					var owner int
+					harness.Await(t, "an owner", func() bool {
+						owner = slices.IndexFunc(running, func(p *harness.Process) bool { return p.Holding() > 0 })
+						return owner >= 0
 					})
-					running[0].Stop()
-					assignments += strings.Count(running[0].Log(), `"added"`)
-					running = running[1:]
+					running[owner].Stop()
+					assignments += strings.Count(running[owner].Log(), `"added"`)
+					running = slices.Delete(running, owner, owner+1)
 				}
 			}
 			o.AwaitProgress()

@@ -59,12 +59,15 @@ func (s *trapped) walkInto(trap *proxy.Trap) *proxy.Trap {
 	return trap
 }
 
-// transactionState returns what Kafka says of the partition's transactional id, or "" if it has none such.
-func transactionState(t *testing.T, p *harness.Pipeline) string {
+// awaitTransaction waits until Kafka gives the partition's transactional id a state, or "" if it has no such id.
+func awaitTransaction(t *testing.T, p *harness.Pipeline, state string) {
+	t.Helper()
 	id := p.Group + "/" + p.Source + "/0"
-	found, err := p.Admin.DescribeTransactions(p.Context(), id)
-	require.NoError(t, err)
-	return found[id].State
+	harness.Await(t, "the transaction's state "+state, func() bool {
+		found, err := p.Admin.DescribeTransactions(p.Context(), id)
+		require.NoError(t, err)
+		return found[id].State == state
+	})
 }
 
 // lateAnswer releases a commit, and returns what Kafka says to it.
@@ -83,8 +86,7 @@ func TestKilledAtEveryStep(t *testing.T) {
 		state string // The transaction's, when the process is killed.
 	}{
 		"after the poll": {func(p *proxy.Proxy) *proxy.Trap {
-			p.Catch(kmsg.AddOffsetsToTxn, proxy.HoldRequest)
-			return p.CatchAll(kmsg.AddPartitionsToTxn, proxy.HoldRequest)
+			return p.CatchAll(proxy.HoldRequest, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn)
 		}, "CompleteCommit"},
 		"in mid-produce":             {func(p *proxy.Proxy) *proxy.Trap { return p.CatchSecond(kmsg.Produce, proxy.HoldRequest) }, "Ongoing"},
 		"after the offsets are sent": {func(p *proxy.Proxy) *proxy.Trap { return p.Catch(kmsg.TxnOffsetCommit, proxy.HoldAnswer) }, "Ongoing"},
@@ -96,7 +98,7 @@ func TestKilledAtEveryStep(t *testing.T) {
 			s.Settings["INSTANCE_ID"] = "only"
 			owner := s.warmUp()
 			s.walkInto(step.catch(s.proxy))
-			harness.Await(t, "the transaction to be "+step.state, func() bool { return transactionState(t, s.Pipeline) == step.state })
+			awaitTransaction(t, s.Pipeline, step.state)
 			owner.Kill()
 
 			successor := s.Start()
@@ -114,7 +116,7 @@ func TestZombieWithAnOpenTransactionCommitsNothing(t *testing.T) {
 			zombie := s.warmUp()
 			held := s.walkInto(s.proxy.Catch(request, proxy.HoldRequest))
 			zombie.Signal(syscall.SIGSTOP)
-			require.Equal(t, "Ongoing", transactionState(t, s.Pipeline))
+			awaitTransaction(t, s.Pipeline, "Ongoing")
 
 			owner := s.Start()
 			s.work()
@@ -139,6 +141,7 @@ func TestZombieThatFencesTheRightfulOwner(t *testing.T) {
 
 	owner := s.Start()
 	s.work()
+	awaitTransaction(t, s.Pipeline, "CompleteCommit") // Until then, Kafka would tell the zombie to ask again.
 	fence.Release()
 	harness.Await(t, "the zombie's fence", func() bool { return fence.Answer() != nil })
 	s.work()
@@ -157,7 +160,7 @@ func TestFrozenPastTheTransactionTimeoutButWithinTheSession(t *testing.T) {
 	owner := s.warmUp(settings{"PRODUCER_TRANSACTION_TIMEOUT_MS": "4000", "CONSUMER_SESSION_TIMEOUT_MS": "120000"})
 	held := s.walkInto(s.proxy.Catch(kmsg.TxnOffsetCommit, proxy.HoldAnswer))
 	owner.Signal(syscall.SIGSTOP)
-	harness.Await(t, "Kafka to abort the transaction", func() bool { return transactionState(t, s.Pipeline) == "CompleteAbort" })
+	awaitTransaction(t, s.Pipeline, "CompleteAbort")
 	held.Release()
 	owner.Signal(syscall.SIGCONT)
 	s.work()
@@ -179,7 +182,7 @@ func TestCommitThatGetsLost(t *testing.T) {
 			s := newTrapped(t)
 			owner := s.warmUp(settings{"PRODUCER_TRANSACTION_TIMEOUT_MS": "3000"})
 			refence := s.proxy.Catch(kmsg.InitProducerID, proxy.HoldRequest)
-			lost := s.walkInto(s.proxy.CatchAll(kmsg.EndTxn, fault))
+			lost := s.walkInto(s.proxy.CatchAll(fault, kmsg.EndTxn))
 			harness.Await(t, "the owner to give up on its commit", refence.Fired)
 			lost.Release()
 			refence.Release()
@@ -200,7 +203,7 @@ func (s *trapped) deliverIntoTheNextTransaction(fault proxy.Fault) (answer error
 	s.Read(s.Target) // The markers of that commit are in.
 
 	before := s.End(s.Target)
-	s.walkInto(s.proxy.Catch(kmsg.TxnOffsetCommit, proxy.HoldRequest))
+	s.walkInto(s.proxy.CatchAll(proxy.LoseRequest, kmsg.TxnOffsetCommit)) // Holding it would hold the outputs behind it.
 	harness.Await(s.t, "the next transaction's outputs", func() bool { return s.End(s.Target) > before })
 	answer = s.lateAnswer(late)
 	owner.Kill()
@@ -248,9 +251,7 @@ func TestTransactionalIDThatExpiredWhileIdle(t *testing.T) {
 		o.Produce(harness.Values(value)...)
 		o.AwaitCaughtUp()
 	}
-	expire := func() {
-		harness.Await(t, "the id to expire", func() bool { return transactionState(t, o.Pipeline) == "" })
-	}
+	expire := func() { awaitTransaction(t, o.Pipeline, "") }
 	send(`{"id":1,"amount":1}`)
 	expire()
 	send(`{"id":2,"amount":0}`) // Filtered, so its transaction has only an offset.

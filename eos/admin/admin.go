@@ -15,7 +15,9 @@ import (
 
 const (
 	connectTimeout = 10 * time.Second
-	closeTimeout   = 2 * time.Second
+	// readerGroup is never joined, but the library insists on a name.
+	readerGroup  = "relay-reader"
+	closeTimeout = 2 * time.Second
 )
 
 // Client is a connection to a cluster. It is safe for concurrent use.
@@ -33,7 +35,7 @@ func Connect(ctx context.Context, connection eos.Connection, log *slog.Logger) (
 	}
 	c := &Client{settings: client.Settings(connection), log: log}
 	var err error
-	if c.cluster, err = c.settings.NewCluster(log); err != nil {
+	if c.cluster, err = c.settings.NewCluster(readerGroup, log); err != nil {
 		return nil, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, connectTimeout)

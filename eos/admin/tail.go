@@ -140,7 +140,7 @@ func (c *Client) read(ctx context.Context, starts, ends client.Offsets, idle fun
 	if len(open) == 0 {
 		return nil
 	}
-	consumer, err := c.settings.NewConsumer(client.Group{Name: "relay-tail"}, c.log) // The library insists on a name.
+	consumer, err := c.settings.NewConsumer(client.Group{Name: readerGroup}, c.log)
 	if err != nil {
 		return err
 	}

@@ -127,7 +127,7 @@ func (s Settings) checkTogether() (problems []Problem) {
 		return []Problem{{Setting: "RELAY_KAFKA_* or RELAY_PRODUCER_*", Err: err}}
 	}
 	producer.close()
-	consumer, err := newConsumer(s.consumer(merge(offline, properties{"group.id": "check"})), quiet)
+	consumer, err := newConsumer(s.consumer(merge(offline, properties{"group.id": "check"})), quiet, nil)
 	if err != nil {
 		return []Problem{{Setting: "RELAY_KAFKA_* or RELAY_CONSUMER_*", Err: err}}
 	}

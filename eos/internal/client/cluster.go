@@ -20,9 +20,11 @@ const probeGap = 500 * time.Millisecond
 type Cluster struct {
 	brokers string
 	log     *slog.Logger
-	guard   guard
-	handle  *producerHandle
-	admin   *kafka.AdminClient
+	// outsider belongs to a group, but never joins it. The admin API cannot read the group's offsets in its place:
+	// ListConsumerGroupOffsets crashes librdkafka 2.15 when the coordinator is moving and the client has no group.
+	outsider *Consumer
+	admin    *kafka.AdminClient
+	stop     context.CancelFunc
 
 	lastFailure atomic.Pointer[string] // Why the latest connection failed.
 	unreachable atomic.Bool
@@ -31,33 +33,56 @@ type Cluster struct {
 // connectionNoise is what surrounds the cause in a line about a failed connection.
 var connectionNoise = regexp.MustCompile(`^\[thrd:[^\]]*(\]\S*)?\]: |/bootstrap| \(after \d+ms in state .*`)
 
-// NewCluster returns a cluster that has not been reached yet.
-func (s Settings) NewCluster(log *slog.Logger) (*Cluster, error) {
+// NewCluster returns a cluster that has not been reached yet. Group is the one whose offsets it can read.
+func (s Settings) NewCluster(group string, log *slog.Logger) (*Cluster, error) {
 	c := &Cluster{brokers: strings.Join(s.Brokers, ","), log: log}
-	watch := func(line kafka.LogEvent) {
+	p := s.consumer(properties{
+		"group.id": group, "group.protocol": "classic",
+		"isolation.level": "read_uncommitted", // So that asking for offsets does not wait for open transactions.
+	})
+	delete(p, "group.remote.assignor")
+	var err error
+	if c.outsider, err = newConsumer(p, log, func(line kafka.LogEvent) {
 		if line.Tag == "FAIL" {
 			c.lastFailure.Store(new(connectionNoise.ReplaceAllString(line.Message, "")))
 		}
-	}
-	// It produces nothing, so it must not ask for a producer id, which takes a permission of its own.
-	p := merge(s.producer(nil), properties{"enable.idempotence": "false"})
-	var err error
-	if c.handle, err = newProducerHandle(p, log, &watcher{watch: watch}); err != nil {
+	}); err != nil {
 		return nil, fmt.Errorf("make a client: %w", err)
 	}
-	if c.admin, err = kafka.NewAdminClientFromProducer(c.handle.Producer); err != nil {
-		c.handle.close()
+	if c.admin, err = kafka.NewAdminClientFromConsumer(c.outsider.Handle); err != nil {
+		c.outsider.Close()
 		return nil, fmt.Errorf("make a client: %w", err)
 	}
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	go c.discardEvents(ctx)
 	return c, nil
 }
 
+// discardEvents keeps the client's reports of failed connections from piling up.
+func (c *Cluster) discardEvents(ctx context.Context) {
+	for clock.Sleep(ctx, time.Second) {
+		_ = c.outsider.guard.use(func() error { // Once it is closed, there is nothing to discard.
+			for event := c.outsider.Handle.Poll(0); event != nil; {
+				event = c.outsider.Handle.Poll(0)
+			}
+			return nil
+		})
+	}
+}
+
 // Close waits for the calls under way, each of which is bounded.
-func (c *Cluster) Close() { c.guard.close(c.handle.close) }
+func (c *Cluster) Close() {
+	c.stop()
+	c.outsider.Close()
+}
+
+// NoMembership returns the proof of membership of a client that is no member, which brokers accept with offsets.
+func (c *Cluster) NoMembership() (Membership, error) { return c.outsider.Membership() }
 
 func (c *Cluster) answers() bool {
-	return c.guard.use(func() error {
-		_, err := c.handle.GetMetadata(nil, false, requestTimeoutMs)
+	return c.outsider.guard.use(func() error {
+		_, err := c.admin.GetMetadata(nil, false, requestTimeoutMs)
 		return err
 	}) == nil
 }
@@ -97,7 +122,7 @@ func ask[T any](ctx context.Context, c *Cluster, request func(context.Context) (
 	const timeout = 2 * requestTimeout
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err = c.guard.use(func() error {
+	err = c.outsider.guard.use(func() error {
 		answer, err = request(ctx)
 		return err
 	})

@@ -1,10 +1,12 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"strconv"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -37,15 +39,15 @@ func (s Settings) NewConsumer(group Group, log *slog.Logger) (*Consumer, error) 
 	if group.InstanceID != "" {
 		own["group.instance.id"] = group.InstanceID
 	}
-	consumer, err := newConsumer(s.consumer(own), log)
+	consumer, err := newConsumer(s.consumer(own), log, nil)
 	if err != nil {
 		return nil, fmt.Errorf("make a consumer: %w", err)
 	}
 	return consumer, nil
 }
 
-func newConsumer(p properties, log *slog.Logger) (*Consumer, error) {
-	logs := forwardLogs(log, true, nil)
+func newConsumer(p properties, log *slog.Logger, watch func(kafka.LogEvent)) (*Consumer, error) {
+	logs := forwardLogs(log, true, watch)
 	handle, err := kafka.NewConsumer(p.configMap(logs))
 	if err != nil {
 		close(logs)
@@ -57,20 +59,29 @@ func newConsumer(p properties, log *slog.Logger) (*Consumer, error) {
 // Assign starts fetching from the given offsets, outside any group.
 func (c *Consumer) Assign(starts Offsets) error { return c.Handle.Assign(starts.List()) }
 
-// Committed returns the group's offset for p once no open transaction can change it, or a negative number if none.
-func (c *Consumer) Committed(ctx context.Context, p Partition) (offset int64, err error) {
-	if err := ctx.Err(); err != nil {
-		return 0, err
+// Committed returns the group's offsets for those of the partitions that have one, once no open transaction can
+// change them.
+func (c *Consumer) Committed(ctx context.Context, partitions ...Partition) (Offsets, error) {
+	offsets, timeout := Offsets{}, requestTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = max(min(timeout, time.Until(deadline)), time.Millisecond)
 	}
-	err = c.guard.use(func() error {
-		found, err := c.Handle.Committed([]kafka.TopicPartition{p.At(0)}, requestTimeoutMs)
-		if err != nil {
-			return err
+	if ctx.Err() != nil || len(partitions) == 0 {
+		return offsets, ctx.Err()
+	}
+	err := c.guard.use(func() error {
+		found, err := c.Handle.Committed(ListOf(partitions), int(timeout.Milliseconds()))
+		for _, tp := range found {
+			if err = cmp.Or(err, tp.Error); tp.Offset >= 0 {
+				offsets[PartitionOf(tp)] = int64(tp.Offset)
+			}
 		}
-		offset = int64(found[0].Offset)
-		return found[0].Error
+		return err
 	})
-	return offset, err
+	if CodeOf(err) == kafka.ErrGroupIDNotFound { // Some brokers say that in place of "no offsets".
+		return Offsets{}, nil
+	}
+	return offsets, err
 }
 
 // Membership returns the group's current generation.

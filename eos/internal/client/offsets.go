@@ -72,29 +72,12 @@ func (c *Cluster) list(
 	return offsets, nil
 }
 
-// GroupOffsets returns a group's offsets for those of the partitions that have one. It does not wait for open
+// GroupOffsets returns the group's offsets for those of the partitions that have one. It does not wait for open
 // transactions, so they may be about to move.
-func (c *Cluster) GroupOffsets(ctx context.Context, group string, partitions []Partition) (Offsets, error) {
-	request := kafka.ConsumerGroupTopicPartitions{Group: group}
-	for _, p := range partitions {
-		request.Partitions = append(request.Partitions, p.At(0))
-	}
-	found, err := ask(ctx, c, func(ctx context.Context) (kafka.ListConsumerGroupOffsetsResult, error) {
-		return c.admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{request})
-	})
-	if err != nil && CodeOf(err) != kafka.ErrGroupIDNotFound { // Some brokers say that in place of "no offsets".
-		return nil, fmt.Errorf("read the offsets of the group %q: %w", group, err)
-	}
-	offsets := Offsets{}
-	for _, answer := range found.ConsumerGroupsTopicPartitions {
-		for _, tp := range answer.Partitions {
-			if tp.Error != nil {
-				return nil, fmt.Errorf("read the offsets of the group %q: %w", group, tp.Error)
-			}
-			if tp.Offset >= 0 {
-				offsets[PartitionOf(tp)] = int64(tp.Offset)
-			}
-		}
+func (c *Cluster) GroupOffsets(ctx context.Context, partitions []Partition) (Offsets, error) {
+	offsets, err := c.outsider.Committed(ctx, partitions...)
+	if err != nil {
+		return nil, fmt.Errorf("read the group's offsets: %w", err)
 	}
 	return offsets, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/eosrelay/relay/eos/internal/clock"
 	"github.com/eosrelay/relay/eos/internal/commit"
 )
 
@@ -22,6 +23,7 @@ type Producer struct {
 	timeout time.Duration
 	trace   *trace
 	closing *sync.WaitGroup
+	purged  bool // Outputs were dropped, which leaves a gap in the sequence numbers.
 }
 
 // NewProducer returns a producer for a transactional id. Closing counts it while it closes in the background.
@@ -70,13 +72,32 @@ func (p *Producer) SendOffsets(offsets Offsets, membership Membership) error {
 }
 
 // Commit implements [commit.Producer]. One that times out goes on in the background, and may yet succeed.
-func (p *Producer) Commit() error { return p.explain(within(p.timeout, p.handle.CommitTransaction)) }
+func (p *Producer) Commit() error { return p.explain(p.end(p.handle.CommitTransaction)) }
 
 // Abort implements [commit.Producer].
-func (p *Producer) Abort() error { return within(p.timeout, p.handle.AbortTransaction) }
+func (p *Producer) Abort() error { return p.end(p.handle.AbortTransaction) }
+
+// end commits or aborts. Both begin by waiting for every output. Once the transaction has failed, the outputs behind
+// a refused one are neither sent nor failed, and that wait would last the whole timeout, so end drops them.
+func (p *Producer) end(call func(context.Context) error) error {
+	const stuckCheckGap = 10 * time.Millisecond
+	ending, ended := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for clock.Sleep(ending, stuckCheckGap) {
+			if p.trace.failed.Load() && p.handle.Len() > 0 {
+				p.purged = true
+				_ = p.handle.Purge(kafka.PurgeQueue | kafka.PurgeNonBlocking) // It fails only on a closed handle.
+			}
+		}
+	})
+	defer watching.Wait()
+	defer ended()
+	return within(p.timeout, call)
+}
 
 // Undisturbed implements [commit.Producer].
-func (p *Producer) Undisturbed() bool { return p.trace.undisturbed() }
+func (p *Producer) Undisturbed() bool { return !p.purged && p.trace.undisturbed() }
 
 // Close releases the producer in the background: that takes 100 ms, and can hang while brokers are down.
 func (p *Producer) Close() { p.closing.Go(p.Sender.Close) }

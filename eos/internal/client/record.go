@@ -23,6 +23,15 @@ func (p Partition) At(offset int64) kafka.TopicPartition {
 	return kafka.TopicPartition{Topic: &p.Topic, Partition: p.Index, Offset: kafka.Offset(offset)}
 }
 
+// ListOf returns partitions as the client library takes them.
+func ListOf(partitions []Partition) []kafka.TopicPartition {
+	list := make([]kafka.TopicPartition, len(partitions))
+	for i, p := range partitions {
+		list[i] = p.At(0)
+	}
+	return list
+}
+
 // Offsets has an offset for each of some partitions.
 type Offsets map[Partition]int64
 

@@ -133,8 +133,8 @@ func IsDenial(err error) bool {
 func (c *Cluster) Missing(name string) error {
 	const suggestions = 3
 	var names []string
-	_ = c.guard.use(func() error { // The suggestions are a courtesy.
-		all, err := c.handle.GetMetadata(nil, true, requestTimeoutMs)
+	_ = c.outsider.guard.use(func() error { // The suggestions are a courtesy.
+		all, err := c.admin.GetMetadata(nil, true, requestTimeoutMs)
 		if err == nil {
 			names = slices.Sorted(maps.Keys(all.Topics))
 		}

@@ -23,7 +23,8 @@ const traceWait = time.Second
 type trace struct {
 	open, disturbed bool // Used by watch alone.
 
-	ended   chan bool // Gets whether the transaction was disturbed.
+	ended   chan bool   // Gets whether the transaction was disturbed.
+	failed  atomic.Bool // The latest transaction can only be aborted.
 	trouble atomic.Pointer[string]
 }
 
@@ -42,8 +43,11 @@ func (t *trace) watch(line kafka.LogEvent) {
 		case strings.HasSuffix(line.Message, "Ready -> InTransaction"):
 			t.open, t.disturbed = true, false
 			t.trouble.Store(nil)
+		case strings.HasSuffix(line.Message, "-> AbortableError") || strings.HasSuffix(line.Message, "-> FatalError"):
+			t.failed.Store(true)
 		case t.open && strings.HasSuffix(line.Message, "NotAcked -> Ready"):
 			t.open = false
+			t.failed.Store(false)
 			select {
 			case t.ended <- t.disturbed:
 			default:

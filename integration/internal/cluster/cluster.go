@@ -24,14 +24,16 @@ var groupTiming = map[string]string{
 	"group.consumer.heartbeat.interval.ms": "500",
 }
 
-type fake struct{ *kfake.Cluster }
+// Fake is an imitation of Kafka.
+type Fake struct{ *kfake.Cluster }
 
-func (f fake) Addresses() []string { return f.ListenAddrs() }
+// Addresses returns where it listens.
+func (f Fake) Addresses() []string { return f.ListenAddrs() }
 
 // StartFake returns one broker in this process.
-func StartFake() (Cluster, error) {
+func StartFake() (Fake, error) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.BrokerConfigs(groupTiming))
-	return fake{cluster}, err
+	return Fake{cluster}, err
 }
 
 // Root returns the top of the checkout.

@@ -77,7 +77,7 @@ func Start(t testing.TB, settings Settings, stdin string, args ...string) *Proce
 			t.Errorf("the relay has a data race:%.4000s", race)
 		}
 		if t.Failed() {
-			t.Logf("relay %s (pid %d):\n%s", strings.Join(args, " "), p.PID(), log[max(len(log)-6000, 0):])
+			t.Logf("relay %s (pid %d, %s):\n%s", strings.Join(args, " "), p.PID(), p.command.ProcessState, log[max(len(log)-3000, 0):])
 		}
 	})
 	return p

@@ -29,7 +29,7 @@ const (
 
 // Trap waits for a request of one kind.
 type Trap struct {
-	key   kmsg.Key
+	keys  []kmsg.Key
 	fault Fault
 	skip  int  // How many more such requests pass untouched. Guarded by the proxy's mutex.
 	again bool // It catches every such request until the release, not only one.
@@ -41,16 +41,18 @@ type Trap struct {
 }
 
 // Catch sets a trap for the next request of a kind.
-func (p *Proxy) Catch(key kmsg.Key, fault Fault) *Trap { return p.set(&Trap{key: key, fault: fault}) }
+func (p *Proxy) Catch(key kmsg.Key, fault Fault) *Trap {
+	return p.set(&Trap{keys: []kmsg.Key{key}, fault: fault})
+}
 
 // CatchSecond sets a trap for the request after the next.
 func (p *Proxy) CatchSecond(key kmsg.Key, fault Fault) *Trap {
-	return p.set(&Trap{key: key, fault: fault, skip: 1})
+	return p.set(&Trap{keys: []kmsg.Key{key}, fault: fault, skip: 1})
 }
 
-// CatchAll sets a trap for every request of a kind, until the release.
-func (p *Proxy) CatchAll(key kmsg.Key, fault Fault) *Trap {
-	return p.set(&Trap{key: key, fault: fault, again: true})
+// CatchAll sets a trap for every request of some kinds, until the release.
+func (p *Proxy) CatchAll(fault Fault, keys ...kmsg.Key) *Trap {
+	return p.set(&Trap{keys: keys, fault: fault, again: true})
 }
 
 func (p *Proxy) set(trap *Trap) *Trap {
@@ -67,7 +69,7 @@ func (p *Proxy) spring(request []byte) *Trap {
 	defer p.mu.Unlock()
 	p.traps = slices.DeleteFunc(p.traps, (*Trap).isReleased)
 	for i, trap := range p.traps {
-		if trap.key != keyOf(request) {
+		if !slices.Contains(trap.keys, keyOf(request)) {
 			continue
 		}
 		if trap.skip--; trap.skip >= 0 {

@@ -1,0 +1,28 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+// Kafka answers so for a moment whenever a coordinator moves, and only the imitation can be made to do it on cue.
+func TestCoordinatorThatIsMovingAtStart(t *testing.T) {
+	t.Parallel()
+	fake, err := cluster.StartFake()
+	require.NoError(t, err)
+	t.Cleanup(fake.Close)
+	o := harness.NewOrders(harness.NewPipeline(t, fake), 1)
+	o.Produce(o.Next(10)...)
+	fault := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, TopLevel: true, Err: kerr.NotCoordinator, Count: 2})
+	o.RunUntilEnd(0)
+	assert.EqualValues(t, 2, fault.Hits())
+	o.Verify(o.Model(), o.Audit)
+}
