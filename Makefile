@@ -9,7 +9,10 @@ LINT         := $(BUILD)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The black-box tests mostly wait, so more of them run at once than there are cores.
 SUITE := -count=1 -parallel 6
 
-.PHONY: build demo test test-kafka lint docs clean
+DURATION := 10m
+SEED     := 0
+
+.PHONY: build demo test test-kafka teeth soak bench lint docs clean
 
 build: ## Build .build/relay.
 	go build -ldflags '-X main.version=$(VERSION)' -o $(RELAY) ./cmd/relay
@@ -22,6 +25,15 @@ test: ## Unit tests, and the black-box suite on the embedded broker.
 
 test-kafka: $(KAFKA)/fetched ## The black-box suite on Apache Kafka. Needs Java 17 and Maven.
 	go test -tags kafka $(SUITE) -timeout 30m ./integration
+
+teeth: $(KAFKA)/fetched ## Break the source in known ways, and see the tests on Kafka fail.
+	go test -tags kafka -count=1 -parallel 4 -timeout 30m -v ./integration/teeth
+
+soak: $(KAFKA)/fetched ## Random faults on three brokers: make soak DURATION=1h SEED=7
+	go test -tags kafka -count=1 -timeout 0 -v ./integration/soak -duration $(DURATION) -seed $(SEED)
+
+bench: $(KAFKA)/fetched ## The figures of docs/performance.md.
+	go test -tags kafka -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./integration/bench
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l cmd eos mapping integration); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }

@@ -11,38 +11,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/eosrelay/relay/integration/internal/cluster"
 	"github.com/eosrelay/relay/integration/internal/harness"
 )
-
-// startThreeBrokers returns a cluster that notices a dead broker in 3 s.
-func startThreeBrokers(t *testing.T) *cluster.Kafka {
-	kafka, err := cluster.StartKafka(3, map[string]string{
-		"broker.session.timeout.ms": "3000", "broker.heartbeat.interval.ms": "500",
-	})
-	require.NoError(t, err)
-	t.Cleanup(kafka.Close)
-	return kafka
-}
-
-// awaitInSync waits until every partition has its three replicas, so that the next fault is the only one.
-func awaitInSync(t *testing.T, p *harness.Pipeline) {
-	harness.Await(t, "all replicas to be in sync", func() bool {
-		for _, topic := range []string{p.Source, p.Target, p.DeadLetters, "__consumer_offsets", "__transaction_state"} {
-			for _, partition := range p.Describe(topic).Partitions {
-				if len(partition.ISR) < 3 {
-					return false
-				}
-			}
-		}
-		return true
-	})
-}
 
 // It runs alone, since three brokers need both cores of a small machine.
 func TestBrokersThatFail(t *testing.T) {
 	const longestTimeout = 10 * time.Second
-	kafka := startThreeBrokers(t)
+	kafka := harness.StartKafka(t, 3, nil)
 	o := harness.NewOrders(harness.NewPipeline(t, kafka), 4)
 	o.Settings = o.With(settings{
 		"CONSUMER_MAX_POLL_INTERVAL_MS": "10000", "KAFKA_SOCKET_TIMEOUT_MS": "9000", "KAFKA_METADATA_MAX_AGE_MS": "10000",
@@ -54,7 +29,7 @@ func TestBrokersThatFail(t *testing.T) {
 	stopFlow := o.Flow(300)
 	o.AwaitProgress()
 	step := func(name string, fault func()) {
-		awaitInSync(t, o.Pipeline)
+		o.AwaitInSync()
 		t.Log(time.Now().Format(time.TimeOnly), name)
 		fault()
 		o.Produce(o.Next(burst)...)

@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/eosrelay/relay/integration/internal/cluster"
 	"github.com/eosrelay/relay/integration/internal/harness"
 	"github.com/eosrelay/relay/integration/internal/proxy"
 )
@@ -118,7 +117,7 @@ func TestZombieWithAnOpenTransactionCommitsNothing(t *testing.T) {
 			zombie.Signal(syscall.SIGSTOP)
 			awaitTransaction(t, s.Pipeline, "Ongoing")
 
-			owner := s.Start()
+			owner := s.Start(settings{"KAFKA_CLIENT_ID": "successor"})
 			s.work()
 			if request == kmsg.EndTxn {
 				assert.ErrorIs(t, s.lateAnswer(held), kerr.InvalidProducerEpoch)
@@ -240,11 +239,9 @@ func TestUndisturbedProducerIsKept(t *testing.T) {
 
 func TestTransactionalIDThatExpiredWhileIdle(t *testing.T) {
 	t.Parallel()
-	kafka, err := cluster.StartKafka(1, map[string]string{
+	kafka := harness.StartKafka(t, 1, map[string]string{
 		"transactional.id.expiration.ms": "2000", "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
 	})
-	require.NoError(t, err)
-	t.Cleanup(kafka.Close)
 	o := harness.NewOrders(harness.NewPipeline(t, kafka), 1)
 	relay := o.Start()
 	send := func(value string) {

@@ -98,9 +98,8 @@ func (k *Kafka) configure(nodes int, overrides map[string]string) error {
 			"transaction.state.log.min.isr":            inSync,
 			"transaction.state.log.num.partitions":     "3",
 
-			"authorizer.class.name":          "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-			"allow.everyone.if.no.acl.found": "true",
-
+			"broker.session.timeout.ms":                                   "3000",
+			"broker.heartbeat.interval.ms":                                "500",
 			"group.initial.rebalance.delay.ms":                            "0",
 			"group.consumer.min.session.timeout.ms":                       "6000",
 			"group.consumer.min.heartbeat.interval.ms":                    "500",
@@ -108,6 +107,10 @@ func (k *Kafka) configure(nodes int, overrides map[string]string) error {
 			"log.cleaner.dedupe.buffer.size":                              "16777216",
 			"log.cleaner.backoff.ms":                                      "500",
 			"log.index.size.max.bytes":                                    "1048576",
+		}
+		if nodes == 1 { // Several controllers would need a super user to elect a leader, and no ACL binds that user.
+			properties["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+			properties["allow.everyone.if.no.acl.found"] = "true"
 		}
 		maps.Copy(properties, groupTiming)
 		maps.Copy(properties, overrides)

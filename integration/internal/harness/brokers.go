@@ -1,0 +1,47 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+)
+
+// Main is the TestMain of a package that only needs the binary built.
+func Main(m *testing.M) {
+	remove, err := Build()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer remove()
+	m.Run() // Its result becomes the exit code when TestMain returns.
+}
+
+// StartKafka returns a cluster that lasts as long as the test.
+func StartKafka(t testing.TB, nodes int, overrides map[string]string) *cluster.Kafka {
+	t.Helper()
+	kafka, err := cluster.StartKafka(nodes, overrides)
+	require.NoError(t, err)
+	t.Cleanup(kafka.Close)
+	return kafka
+}
+
+// AwaitInSync waits until every replica that the pipeline needs is in sync, so that the next fault is the only one.
+func (p *Pipeline) AwaitInSync() {
+	p.t.Helper()
+	Await(p.t, "all replicas to be in sync", func() bool {
+		request := kmsg.NewPtrMetadataRequest() // With no topics named, it asks for all.
+		response, err := request.RequestWith(p.Context(), p.Client)
+		return err == nil && !slices.ContainsFunc(response.Topics, func(topic kmsg.MetadataResponseTopic) bool {
+			return slices.ContainsFunc(topic.Partitions, func(partition kmsg.MetadataResponseTopicPartition) bool {
+				return len(partition.ISR) < len(partition.Replicas)
+			})
+		})
+	})
+}

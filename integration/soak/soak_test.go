@@ -1,0 +1,143 @@
+//go:build kafka
+
+// Package soak mixes the faults at random, for as long as it is asked to.
+package soak
+
+import (
+	"flag"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+	"github.com/eosrelay/relay/integration/internal/harness"
+	"github.com/eosrelay/relay/integration/internal/proxy"
+)
+
+var (
+	duration = flag.Duration("duration", time.Minute, "how long faults go on")
+	seed     = flag.Uint64("seed", 0, "chooses the faults, though not their timing; 0 picks one")
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// soak is two groups on three brokers: one classic, and one under KIP-848.
+type soak struct {
+	t      *testing.T
+	random *rand.Rand
+	kafka  *cluster.Kafka
+	proxy  *proxy.Proxy
+	groups []*group
+}
+
+type group struct {
+	*harness.Orders
+	running  []*harness.Process
+	stopFlow func()
+}
+
+func TestSoak(t *testing.T) {
+	if *seed == 0 {
+		*seed = rand.Uint64N(1_000_000) + 1
+	}
+	t.Logf("make soak SEED=%d DURATION=%s", *seed, *duration)
+	s := &soak{t: t, random: rand.New(rand.NewPCG(*seed, 0)), kafka: harness.StartKafka(t, 3, nil)}
+	var err error
+	s.proxy, err = proxy.Start(s.kafka.Addresses())
+	require.NoError(t, err)
+	t.Cleanup(s.proxy.Close)
+	s.addGroup(nil)
+	s.addGroup(harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": ""})
+
+	faults, counts := s.faults(), map[string]int{}
+	names := slices.Sorted(maps.Keys(faults))
+	for end := time.Now().Add(*duration); time.Now().Before(end); s.pause(2 * time.Second) {
+		name := names[s.random.IntN(len(names))]
+		t.Log(time.Now().Format(time.TimeOnly), name)
+		faults[name](s.groups[s.random.IntN(len(s.groups))])
+		counts[name]++
+		for _, g := range s.groups {
+			for _, instance := range g.running {
+				require.True(t, instance.Running(), "an instance exited by itself")
+			}
+		}
+	}
+
+	for _, g := range s.groups {
+		g.stopFlow()
+		g.Finish(g.running...)
+		t.Logf("%d records came through exactly once", g.End(g.Source))
+	}
+	t.Logf("seed %d: %v", *seed, counts)
+}
+
+func (s *soak) addGroup(changes harness.Settings) {
+	g := &group{Orders: harness.NewOrders(harness.NewPipeline(s.t, s.kafka), 4)}
+	g.Settings = g.With(changes, harness.Settings{"BROKERS": strings.Join(s.proxy.Addresses(), ",")})
+	g.running = []*harness.Process{g.Start(), g.Start()}
+	g.stopFlow = g.Flow(200)
+	g.AwaitProgress()
+	s.groups = append(s.groups, g)
+}
+
+func (s *soak) pause(atMost time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(atMost)))) }
+
+func (s *soak) faults() map[string]func(*group) {
+	replace := func(end func(*harness.Process)) func(*group) {
+		return func(g *group) {
+			i := s.random.IntN(len(g.running))
+			g.running[i].AwaitLog("joining the group")
+			end(g.running[i])
+			g.running[i] = g.Start()
+		}
+	}
+	return map[string]func(*group){
+		"kill an instance": replace((*harness.Process).Kill),
+		"stop an instance": replace((*harness.Process).Stop),
+		"scale": func(g *group) {
+			for want := 1 + s.random.IntN(5); len(g.running) != want; {
+				if len(g.running) < want {
+					g.running = append(g.running, g.Start())
+					continue
+				}
+				g.running[0].AwaitLog("joining the group")
+				g.running[0].Stop()
+				g.running = g.running[1:]
+			}
+		},
+		"freeze an instance": func(g *group) {
+			frozen := g.running[s.random.IntN(len(g.running))]
+			frozen.Signal(syscall.SIGSTOP)
+			s.pause(14 * time.Second)
+			frozen.Signal(syscall.SIGCONT)
+		},
+		"lose a request":  s.trap(proxy.LoseRequest),
+		"lose an answer":  s.trap(proxy.LoseAnswer),
+		"delay a request": s.trap(proxy.DelayRequest),
+		"hold a request":  s.trap(proxy.HoldRequest),
+		"end a broker": func(g *group) {
+			g.AwaitInSync()
+			id := s.random.Int32N(3)
+			s.kafka.Signal([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM}[s.random.IntN(2)], id)
+			s.pause(5 * time.Second)
+			require.NoError(s.t, s.kafka.Start(id))
+		},
+	}
+}
+
+func (s *soak) trap(fault proxy.Fault) func(*group) {
+	requests := []kmsg.Key{kmsg.Produce, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn, kmsg.EndTxn}
+	return func(*group) {
+		trap := s.proxy.Catch(requests[s.random.IntN(len(requests))], fault)
+		harness.Await(s.t, "the fault to fire", trap.Fired)
+		s.pause([]time.Duration{100 * time.Millisecond, 12 * time.Second}[s.random.IntN(4)/3])
+		trap.Release()
+	}
+}

@@ -1,0 +1,76 @@
+// Package teeth shows that the tests can fail: it breaks the source in a known way, through the compiler's overlay,
+// and requires that a test notices.
+package teeth
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+)
+
+// edit replaces text that must stand exactly once in a file.
+type edit struct{ file, old, new string }
+
+var (
+	readBeforeFencing = edit{
+		"eos/internal/worker/worker.go",
+		"	writer, err := w.partition.Open(w.working, options)\n	if err != nil {\n		return err\n	}\n" +
+			"	defer writer.Close(w.owning)\n	if err := w.findPlace(); err != nil {\n		return err\n	}\n",
+		"	if err := w.findPlace(); err != nil {\n		return err\n	}\n" +
+			"	writer, err := w.partition.Open(w.working, options)\n	if err != nil {\n		return err\n	}\n" +
+			"	defer writer.Close(w.owning)\n",
+	}
+	// After a failure, this keeps the batch in hand although the committed offset has moved past it.
+	unknownMeansAborted = edit{
+		"eos/internal/worker/place.go", "		} else {\n			q.advance(committed)", "		} else if q.mapped == 0 {\n			q.advance(committed)",
+	}
+	keepDisturbedProducer = edit{"eos/internal/commit/transactional.go", "return t.producer.Undisturbed()", "return true"}
+)
+
+// requireCaught runs go test on the edited source, and requires that a test fails, not the build.
+func requireCaught(t *testing.T, e edit, args ...string) {
+	t.Helper()
+	root, err := cluster.Root()
+	require.NoError(t, err)
+	original, dir := filepath.Join(root, e.file), t.TempDir()
+	source, err := os.ReadFile(original)
+	require.NoError(t, err)
+	require.Equal(t, 1, strings.Count(string(source), e.old), "the edit no longer fits %s", e.file)
+
+	edited, overlay := filepath.Join(dir, "edited.go"), filepath.Join(dir, "overlay.json")
+	require.NoError(t, os.WriteFile(edited, []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600))
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: edited}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
+
+	test := exec.Command("go", append([]string{"test", "-count=1", "-failfast"}, args...)...)
+	test.Dir = root
+	// Through the environment, it reaches the build of the binary too.
+	test.Env = append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+overlay)
+	output, _ := test.CombinedOutput()
+	_, failure, failed := strings.Cut(string(output), "--- FAIL: ")
+	require.True(t, failed, "no test noticed:\n%s", output)
+	t.Logf("%.700s", failure)
+}
+
+func TestSimulationCatches(t *testing.T) {
+	const transactional = "eos/internal/commit/transactional.go"
+	for name, e := range map[string]edit{
+		"no fence":                            {transactional, "producer.Fence(ctx)", "ctx.Err()"},
+		"the offset read before fencing":      readBeforeFencing,
+		"an unknown outcome taken as aborted": unknownMeansAborted,
+		"a producer kept after a resend":      keepDisturbedProducer,
+		"no check of ownership": {
+			transactional, "	if ctx.Err() != nil {\n		return ErrNotOwner\n	}\n	if err := t.producer.SendOffset", "	if err := t.producer.SendOffset",
+		},
+	} {
+		t.Run(name, func(t *testing.T) { requireCaught(t, e, "./eos/internal/worker") })
+	}
+}
