@@ -9,6 +9,9 @@ LINT         := $(BUILD)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The black-box tests mostly wait, so more of them run at once than there are cores.
 SUITE := -count=1 -parallel 6
 
+# The tests that put the orders workload through a fault. They run a second time, with state.
+FAULTS := Killed|Zombie|Frozen|TestCommit|Expired|BrokersThatFail|Storm|OneID|Leaks|Spare|RevokedACL|DeletedTarget
+
 DURATION := 10m
 SEED     := 0
 
@@ -25,6 +28,7 @@ test: ## Unit tests, and the black-box suite on the embedded broker.
 
 test-kafka: $(KAFKA)/fetched ## The black-box suite on Apache Kafka. Needs Java 17 and Maven.
 	go test -tags kafka $(SUITE) -timeout 30m ./integration
+	go test -tags kafka $(SUITE) -timeout 30m ./integration -run '$(FAULTS)' -stateful
 
 teeth: $(KAFKA)/fetched ## Break the source in known ways, and see the tests on Kafka fail.
 	go test -tags kafka -count=1 -parallel 4 -timeout 30m -v ./integration/teeth

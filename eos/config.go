@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/eosrelay/relay/eos/internal/state"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -60,6 +61,7 @@ type Start struct {
 // The defaults of [Config].
 const (
 	defaultCommitInterval = 100 * time.Millisecond
+	defaultDedupeWindow   = 24 * time.Hour
 	defaultCommitRate     = 200
 )
 
@@ -96,6 +98,16 @@ type Config struct {
 	// CommitMaxRecords commits after so many records, whatever the rate, unless it is 0.
 	CommitMaxRecords int
 
+	// StateKey turns state on. It is kept for each key within one source partition.
+	StateKey mapping.Keyer
+	// StateTTL forgets state that has not been written for so long in record time, unless it is 0.
+	StateTTL time.Duration
+	// DedupeKey drops a record whose id was seen in its partition within DedupeWindow, which is 24 h by default.
+	DedupeKey    mapping.Keyer
+	DedupeWindow time.Duration
+	// StateDir holds the local copy of the state. The default is in the user's cache directory.
+	StateDir string
+
 	// InstanceID turns on static membership.
 	InstanceID string
 	// Provenance adds the header relay.source to every output.
@@ -116,11 +128,27 @@ func (c Config) withDefaults() Config {
 	c.OnError = cmp.Or(c.OnError, DeadLetter)
 	c.CommitInterval = cmp.Or(c.CommitInterval, defaultCommitInterval)
 	c.CommitRate = cmp.Or(c.CommitRate, defaultCommitRate)
+	c.DedupeWindow = cmp.Or(c.DedupeWindow, defaultDedupeWindow)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
 
 // OwnTopics returns the topics that the pipeline reads or keeps for itself. No output may go there.
 func (c Config) OwnTopics() []string {
-	return append([]string{c.withDefaults().DeadLetterTopic}, c.SourceTopics...)
+	topics := append([]string{c.withDefaults().DeadLetterTopic}, c.SourceTopics...)
+	return append(topics, c.changelogs()...)
+}
+
+func (c Config) changelogs() (topics []string) {
+	if c.StateKey != nil || c.DedupeKey != nil {
+		for _, source := range c.SourceTopics {
+			topics = append(topics, state.ChangelogOf(c.Group, source))
+		}
+	}
+	return topics
+}
+
+// Lifetimes returns how long state and ids are kept.
+func (c Config) Lifetimes() mapping.Lifetimes {
+	return mapping.Lifetimes{State: c.StateTTL, Seen: c.withDefaults().DedupeWindow}
 }

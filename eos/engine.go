@@ -1,7 +1,7 @@
 // Package eos is the relay's engine: it reads Kafka topics, maps each record and writes Kafka topics, exactly once.
 //
 // One consumer polls. Each assigned partition has a goroutine and a transactional producer of its own, and commits
-// its outputs, dead letters and offset together. Comments cite the guarantees G1 to G5 of docs/guarantees.md.
+// its outputs, state, dead letters and offset together. Comments cite the guarantees G1 to G5 of docs/guarantees.md.
 // The package reads no environment and never exits the process.
 package eos
 
@@ -66,6 +66,8 @@ type instance struct {
 	shared   *worker.Shared
 	senders  *senderPool
 	stopped  stoppedPartitions
+	memory   *memory                 // Nil without state and deduplication.
+	fail     context.CancelCauseFunc // Ends the run.
 
 	// background counts every goroutine that may still be in the client library when Run wants to return.
 	background sync.WaitGroup
@@ -75,7 +77,8 @@ type instance struct {
 // within 5 s; clients that cannot reach a broker by then go on closing in the background.
 //
 // It waits out every outage. It returns a [*ConfigError] if the cluster does not fit the configuration, and another
-// error if the group refuses this instance for good or, with UntilEnd, a partition has stopped.
+// error if the group refuses this instance for good, the state cannot be trusted or, with UntilEnd, a partition has
+// stopped.
 func (e *Engine) Run(ctx context.Context) error {
 	in, err := e.newInstance()
 	if err != nil {
@@ -91,7 +94,12 @@ func (e *Engine) Run(ctx context.Context) error {
 	err = in.run(ctx)
 	in.shared.Journal.Close()
 	in.background.Go(in.cluster.Close)
-	clock.WaitAtMost(closeTimeout, in.background.Wait)
+	clock.WaitAtMost(closeTimeout, func() {
+		in.background.Wait()
+		if in.memory != nil {
+			in.memory.disk.Close()
+		}
+	})
 
 	if errors.Is(err, errReachedEnd) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
@@ -111,6 +119,7 @@ func (e *Engine) newInstance() (*instance, error) {
 		Group: in.Group,
 		Step: &mapping.Step{
 			Mapper: e.mapper, Target: in.TargetTopic, Tombstones: in.Tombstones, OwnTopics: in.OwnTopics(), Logger: in.log,
+			StateKey: in.StateKey, DedupeKey: in.DedupeKey, Lifetimes: in.Lifetimes(),
 		},
 		DeadLetterTopic:      in.DeadLetterTopic,
 		OnError:              errorPolicies[in.OnError],
@@ -131,12 +140,21 @@ func (e *Engine) newInstance() (*instance, error) {
 func (in *instance) run(parent context.Context) error {
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
+	in.fail = stop
 	var sources []client.Topic
 	if err := in.persist(ctx, func() (err error) {
 		sources, err = in.prepareTopics(ctx)
 		return err
 	}); err != nil {
 		return err
+	}
+	if in.shared.Step.Remembers() {
+		if err := in.persist(ctx, func() (err error) {
+			in.memory, err = in.prepareMemory(ctx, sources)
+			return err
+		}); err != nil {
+			return err
+		}
 	}
 	if err := in.persist(ctx, func() error { return in.settleStart(ctx, sources) }); err != nil {
 		return err

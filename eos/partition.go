@@ -2,10 +2,12 @@ package eos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/eosrelay/relay/eos/internal/client"
 	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/eos/internal/state"
 )
 
 // partition connects one worker to Kafka. It implements worker.Partition.
@@ -41,26 +43,29 @@ func (p partition) Open(ctx context.Context, options commit.Options) (commit.Wri
 	}
 }
 
-func (p partition) Committed(ctx context.Context) (int64, error) {
-	offsets, err := p.consumer.Committed(ctx, p.id)
-	if offset, ok := offsets[p.id]; ok {
-		return offset, err
+func (p partition) Committed(ctx context.Context) (state.Place, error) {
+	places, err := p.consumer.Committed(ctx, p.id)
+	if place, ok := places[p.id]; ok {
+		return place, err
 	}
-	return -1, err
+	return state.Place{Offset: -1}, err
 }
 
 func (p partition) Range(ctx context.Context) (low, high int64, err error) {
-	starts, err := p.cluster.Starts(ctx, []client.Partition{p.id})
-	if err != nil {
-		return 0, 0, err
-	}
-	ends, err := p.cluster.Ends(ctx, []client.Partition{p.id})
-	return starts[p.id], ends[p.id], err
+	return p.cluster.Range(ctx, p.id)
 }
 
 func (p partition) Mapped(nextOffset int64) { p.observe(StepMapped, nextOffset) }
 
-func (p partition) Stopped(stopped bool) { p.stopped.mark(p.id, stopped) }
+func (p partition) Index() int32 { return p.id.Index }
+
+func (p partition) Stopped(cause error) {
+	// What is wrong with one partition's state is wrong with the pipeline, so the others do not go on either.
+	if _, refused := errors.AsType[*state.Refusal](cause); refused {
+		p.fail(fmt.Errorf("%s/%d: %w", p.id.Topic, p.id.Index, cause))
+	}
+	p.stopped.mark(p.id, cause != nil)
+}
 
 func (p partition) observeCommit(step commit.Step, nextOffset int64) {
 	p.observe(commitSteps[step], nextOffset)

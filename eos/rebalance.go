@@ -109,8 +109,8 @@ func (m *member) fetchFrom(starts client.Offsets) error {
 }
 
 func (m *member) startWorker(p client.Partition, start int64, known bool) {
-	w := worker.New(m.shared, partition{instance: m.instance, id: p, consumer: m.consumer}, start,
-		m.log.With("topic", p.Topic, "partition", p.Index))
+	log := m.log.With("topic", p.Topic, "partition", p.Index)
+	w := worker.New(m.shared, partition{instance: m.instance, id: p, consumer: m.consumer}, m.memory.newStore(p, log), start, log)
 	f := &feed{id: p, worker: w, inbox: w.Inbox(), position: start, done: make(chan struct{})}
 	if !known {
 		f.inbox.Cut()

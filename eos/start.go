@@ -71,7 +71,7 @@ func (in *instance) commitStarts(producer *client.Producer, starts client.Offset
 	if err := producer.Begin(); err != nil {
 		return err
 	}
-	if err := producer.SendOffsets(starts, membership); err != nil {
+	if err := producer.SendOffsets(starts.List(), membership); err != nil {
 		return err
 	}
 	return producer.Commit()

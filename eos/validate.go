@@ -84,5 +84,26 @@ func (c Config) validate(hasMapper bool) error {
 	m.addIf(c.CommitInterval < 0, "RELAY_COMMIT_INTERVAL", "cannot be negative")
 	m.addIf(c.CommitRate < 0, "RELAY_COMMIT_RATE", "cannot be negative")
 	m.addIf(c.CommitMaxRecords < 0, "RELAY_COMMIT_MAX_RECORDS", "cannot be negative")
+	c.checkMemory(&m, hasMapper)
 	return errors.Join(m...)
+}
+
+func (c Config) checkMemory(m *mistakes, hasMapper bool) {
+	m.addIf(c.StateTTL < 0, "RELAY_STATE_TTL", "cannot be negative")
+	m.addIf(c.DedupeWindow < 0, "RELAY_DEDUPE_WINDOW", "cannot be negative")
+	m.addIf(c.StateTTL > 0 && c.StateKey == nil, "RELAY_STATE_TTL", "has no effect without RELAY_STATE_KEY")
+	m.addIf(c.StateKey != nil && !hasMapper, "RELAY_STATE_KEY", "has no effect without a mapping that sets .state")
+	if c.StateKey == nil && c.DedupeKey == nil {
+		return
+	}
+	m.addIf(c.Guarantee != ExactlyOnce, "RELAY_GUARANTEE",
+		"state and deduplication need exactly-once, or a crash would leave them out of step with the offset; unset it")
+	m.addIf(c.OnError == SkipBatch, "RELAY_ON_ERROR", "skip-batch does not go with state or deduplication; use skip or dlq")
+	for _, changelog := range c.changelogs() {
+		if err := mapping.CheckTopic(changelog); err != nil {
+			m.add("RELAY_GROUP", fmt.Errorf("the state's changelog is named after it, and %w", err))
+		}
+		m.addIf(changelog == c.TargetTopic || changelog == c.DeadLetterTopic || slices.Contains(c.SourceTopics, changelog),
+			"RELAY_GROUP", "the state's changelog is named after it, and the pipeline has another use for %q", changelog)
+	}
 }

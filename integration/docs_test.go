@@ -43,7 +43,13 @@ func TestRecipes(t *testing.T) {
 			}
 			require.NotEmpty(t, lines["out"])
 
-			p := harness.Run(t, min(len(lines["bad"]), 1), with, strings.Join(lines["in"], "\n"), "map")
+			input := strings.Join(lines["in"], "\n")
+			if first, second, chained := strings.Cut(blocks["jq"], "# second relay"); chained {
+				input = harness.Run(t, 0, settings{"MAPPING": first}, input, "map").Output()
+				with["MAPPING"] = "#" + second
+			}
+			p := harness.Run(t, min(len(lines["bad"]), 1), with, input, "map")
+			assert.NotContains(t, p.Log(), "throw that change away")
 			got := strings.Split(strings.TrimSpace(p.Output()), "\n")
 			require.Len(t, got, len(lines["out"]))
 			for i, line := range lines["out"] {

@@ -122,7 +122,7 @@ func TestRevokedACLPausesUntilItIsBack(t *testing.T) {
 	written := len(o.Read(o.Target))
 
 	restore := deny(t, o.Pipeline, o.Audit, kadm.OpWrite)
-	o.Produce(harness.Values(`{"id":1000000,"amount":1}`)...) // It goes to both topics.
+	o.Produce(&kgo.Record{Key: []byte("k"), Value: []byte(`{"id":1000000,"amount":1}`)}) // It goes to both topics.
 	relay.AwaitLog("partition paused")
 	assert.Contains(t, relay.Log(), "authorization failed")
 	assert.Len(t, o.Read(o.Target), written, "its output to the other topic waits too")

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eosrelay/relay/integration/internal/harness"
@@ -194,7 +195,7 @@ func TestCommitThatGetsLost(t *testing.T) {
 
 // deliverIntoTheNextTransaction lets a commit reach Kafka when the next transaction has its outputs and not yet its
 // offset, and then replaces the owner. Had that commit counted, those outputs would be written a second time.
-func (s *trapped) deliverIntoTheNextTransaction(fault proxy.Fault) (answer error, successor *harness.Process) {
+func (s *trapped) deliverIntoTheNextTransaction(fault proxy.Fault) (successor *harness.Process, answer error) {
 	s.Settings["INSTANCE_ID"] = "only"
 	owner := s.warmUp()
 	late := s.walkInto(s.proxy.Catch(kmsg.EndTxn, fault))
@@ -206,14 +207,13 @@ func (s *trapped) deliverIntoTheNextTransaction(fault proxy.Fault) (answer error
 	harness.Await(s.t, "the next transaction's outputs", func() bool { return s.End(s.Target) > before })
 	answer = s.lateAnswer(late)
 	owner.Kill()
-	successor = s.Start()
-	s.work()
-	return answer, successor
+	return s.Start(), answer
 }
 
 func TestCommitDeliveredLateCannotTearTheNextTransaction(t *testing.T) {
 	s := newTrapped(t)
-	answer, successor := s.deliverIntoTheNextTransaction(proxy.DelayRequest)
+	successor, answer := s.deliverIntoTheNextTransaction(proxy.DelayRequest)
+	s.work()
 	s.Finish(successor)
 	assert.ErrorIs(t, answer, kerr.InvalidProducerEpoch)
 }
@@ -221,9 +221,11 @@ func TestCommitDeliveredLateCannotTearTheNextTransaction(t *testing.T) {
 // This is the limit that docs/guarantees.md states. Once the client has KIP-890 it fails, and the limit can go.
 func TestCommitRepeatedBehindTheClientsBackDoesTear(t *testing.T) {
 	s := newTrapped(t)
-	answer, _ := s.deliverIntoTheNextTransaction(proxy.RepeatRequest)
+	s.Settings["STATE_KEY"], s.Settings["MAPPING"] = "", "" // With state, the successor would notice, and refuse.
+	_, answer := s.deliverIntoTheNextTransaction(proxy.RepeatRequest)
 	require.NoError(t, answer)
-	assert.Positive(t, s.Check(s.Model(), s.Audit).Duplicated)
+	s.work()
+	assert.Positive(t, s.Check(s.Copy).Duplicated)
 }
 
 func TestUndisturbedProducerIsKept(t *testing.T) {
@@ -245,7 +247,7 @@ func TestTransactionalIDThatExpiredWhileIdle(t *testing.T) {
 	o := harness.NewOrders(harness.NewPipeline(t, kafka), 1)
 	relay := o.Start()
 	send := func(value string) {
-		o.Produce(harness.Values(value)...)
+		o.Produce(&kgo.Record{Key: []byte("k"), Value: []byte(value)})
 		o.AwaitCaughtUp()
 	}
 	expire := func() { awaitTransaction(t, o.Pipeline, "") }

@@ -30,6 +30,9 @@ type Envelope struct {
 	fields  map[string]any
 	headers map[string]any
 
+	state     any // That of the latest result, or else the stored one.
+	stateText []byte
+
 	outputs []Record
 	results int
 	bytes   int
@@ -41,7 +44,11 @@ func (c Codec) Open(r Record) (*Envelope, error) {
 	if err != nil {
 		return nil, &BadRecordError{Stage: StageDecode, Err: err}
 	}
-	e := &Envelope{codec: c, record: r, headers: showHeaders(r.Headers)}
+	state, err := JSON.decode(r.State)
+	if err != nil {
+		return nil, fmt.Errorf("decode the stored state: %w", err)
+	}
+	e := &Envelope{codec: c, record: r, headers: showHeaders(r.Headers), state: state, stateText: r.State}
 	e.fields = map[string]any{
 		"source": map[string]any{
 			"topic": r.Source.Topic, "partition": int(r.Source.Partition), "offset": int(r.Source.Offset),
@@ -51,7 +58,7 @@ func (c Codec) Open(r Record) (*Envelope, error) {
 		"headers":   e.headers,
 		"timestamp": nil,
 		"value":     value,
-		"state":     nil,
+		"state":     state,
 	}
 	if r.Topic != "" {
 		e.fields["topic"] = r.Topic
@@ -78,15 +85,17 @@ func (e *Envelope) Add(result any) error {
 	if err != nil {
 		return &BadRecordError{Stage: StageMap, Err: err}
 	}
-	if fields["topic"] == false {
-		return nil
+	out := Record{Source: e.record.Source, StateOnly: fields["topic"] == false}
+	if out.State, err = e.takeState(fields["state"]); err != nil {
+		return &BadRecordError{Stage: StageEncode, Err: fmt.Errorf("state: %w", err)}
 	}
-	out := Record{Source: e.record.Source}
-	if err := takeMetadata(&out, fields, e.record.Headers, e.headers); err != nil {
-		return &BadRecordError{Stage: StageMap, Err: err}
-	}
-	if out.Value, err = e.takeValue(fields["value"]); err != nil {
-		return &BadRecordError{Stage: StageEncode, Err: err}
+	if !out.StateOnly {
+		if err := takeMetadata(&out, fields, e.record.Headers, e.headers); err != nil {
+			return &BadRecordError{Stage: StageMap, Err: err}
+		}
+		if out.Value, err = e.takeValue(fields["value"]); err != nil {
+			return &BadRecordError{Stage: StageEncode, Err: err}
+		}
 	}
 	if e.bytes += out.Size(); e.bytes > maxResultBytes {
 		return &BadRecordError{Stage: StageEncode, Err: errTooManyBytes}
@@ -104,9 +113,6 @@ func (e *Envelope) complete(result any) (map[string]any, error) {
 	if name, found := strangeField(fields); found {
 		return nil, fmt.Errorf("a result has the field %s, which is not part of the envelope; %s",
 			gojq.Preview(name), reshapeHint)
-	}
-	if fields["state"] != nil {
-		return nil, errors.New("the mapping sets .state, but state is off; RELAY_STATE_KEY turns it on")
 	}
 	source, whole := fields["source"]
 	if !whole {
@@ -129,6 +135,18 @@ func (e *Envelope) takeValue(v any) ([]byte, error) {
 		return e.record.Value, nil
 	}
 	return e.codec.target().encode(v)
+}
+
+// takeState encodes a state once, however many results of a split carry it.
+func (e *Envelope) takeState(v any) (text []byte, err error) {
+	if !reflect.DeepEqual(v, e.state) {
+		if e.stateText, err = JSON.encode(v); err != nil {
+			return nil, err
+		}
+		e.state = v
+		e.bytes += len(e.stateText)
+	}
+	return e.stateText, nil
 }
 
 // strangeField returns the first name, in sorted order, that an envelope cannot have.

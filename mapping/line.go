@@ -54,6 +54,7 @@ func (f Format) AppendLine(dst []byte, r Record) ([]byte, error) {
 		Key:       showBytes(r.Key),
 		Headers:   showHeaders(r.Headers),
 		Value:     value,
+		State:     r.State,
 	}
 	if r.Topic != "" {
 		line.Topic = &r.Topic
@@ -61,10 +62,15 @@ func (f Format) AppendLine(dst []byte, r Record) ([]byte, error) {
 	if !r.Timestamp.IsZero() {
 		line.Timestamp = new(r.Timestamp.UnixMilli())
 	}
+	return AppendJSONLine(dst, line)
+}
+
+// AppendJSONLine appends v as JSON and a newline, with no character in it that a terminal would obey.
+func AppendJSONLine(dst []byte, v any) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(line); err != nil {
+	if err := encoder.Encode(v); err != nil {
 		return nil, err
 	}
 	// JSON leaves DEL and the C1 controls as they are, and terminals obey them. They can only be within strings.

@@ -41,6 +41,10 @@ type Record struct {
 	Headers []Header
 	// Timestamp has millisecond precision. An output with the zero time is stamped when it is written.
 	Timestamp time.Time
+	// State is the JSON stored for the record's state key, or nil. An output that changes it stores it; nil deletes it.
+	State []byte
+	// StateOnly marks an output that is not written, and only carries its State.
+	StateOnly bool
 }
 
 // Size returns the number of bytes in the key, the value and the headers.

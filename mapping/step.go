@@ -1,7 +1,9 @@
 package mapping
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"log/slog"
 	"math"
 	"slices"
@@ -39,6 +41,10 @@ type Step struct {
 	Tombstones Tombstones
 	// OwnTopics are the topics that the pipeline reads or keeps for itself. No output may go there.
 	OwnTopics []string
+	// StateKey turns state on, and DedupeKey deduplication. Either may be nil.
+	StateKey, DedupeKey Keyer
+	// Lifetimes says when state and ids are forgotten.
+	Lifetimes Lifetimes
 	// Logger gets a warning if the mapper drops everything. It may be nil.
 	Logger *slog.Logger
 
@@ -46,41 +52,130 @@ type Step struct {
 	dropped    atomic.Int64
 }
 
-// Apply returns the outputs of r. Its errors mean the same as those of [Mapper.Map].
-func (s *Step) Apply(ctx context.Context, r Record) ([]Record, error) {
-	r.Topic, r.Partition = s.Target, nil
-	bypass := r.Value == nil && s.Tombstones != MapTombstones
-	switch {
-	case bypass && s.Tombstones == DropTombstones:
-		return nil, nil
-	case bypass && s.Target == "":
-		return nil, badf(StageMap,
-			"a tombstone has nowhere to go: set RELAY_TARGET_TOPIC, or RELAY_TOMBSTONES to map or drop")
-	case bypass || s.Mapper == nil:
-		if err := CheckTimestamp(r.Timestamp); err != nil {
-			return nil, err
-		}
-		return []Record{r}, nil
+// Result is what comes of one record.
+type Result struct {
+	// Outputs are to be written. Each has the state as the record leaves it.
+	Outputs []Record
+	// Changes are to be made to the memory, together with the outputs.
+	Changes []Change
+}
+
+// Remembers reports whether the step needs a memory.
+func (s *Step) Remembers() bool { return s.StateKey != nil || s.DedupeKey != nil }
+
+// Apply returns what comes of r, and changes nothing itself. Now is the partition's clock after r; it and memory
+// matter only if the step remembers. Its errors mean the same as those of [Mapper.Map].
+func (s *Step) Apply(ctx context.Context, r Record, memory Memory, now Clock) (Result, error) {
+	r.Topic, r.Partition, r.State, r.StateOnly = s.Target, nil, nil, false
+	if r.Value == nil && s.Tombstones != MapTombstones {
+		return s.passTombstone(r)
+	}
+	seenName, seen, err := s.recall(ctx, s.DedupeKey, SeenPrefix, r, memory, now)
+	if err != nil || seen != nil {
+		return Result{}, err
+	}
+	stateName, stored, err := s.recall(ctx, s.StateKey, StatePrefix, r, memory, now)
+	if err != nil {
+		return Result{}, err
+	}
+	r.State = stored
+	outputs, state, err := s.run(ctx, r)
+	if err != nil {
+		return Result{}, err
 	}
 
-	outputs, err := s.Mapper.Map(ctx, r)
+	result := Result{Outputs: outputs}
+	if s.DedupeKey != nil {
+		result.Changes = append(result.Changes, Change{seenName, Entry{Value: seenValue, Written: now.stamp(&r)}})
+	}
+	if !bytes.Equal(state, stored) {
+		if s.StateKey == nil {
+			return Result{}, badf(StageMap, "the mapping sets .state, but state is off; RELAY_STATE_KEY turns it on")
+		}
+		result.Changes = append(result.Changes, Change{stateName, Entry{Value: state, Written: now.stamp(&r)}})
+	}
+	return result, nil
+}
+
+var seenValue = []byte("true")
+
+func (s *Step) passTombstone(r Record) (Result, error) {
+	switch {
+	case s.Tombstones == DropTombstones:
+		return Result{}, nil
+	case s.Target == "":
+		return Result{}, badf(StageMap,
+			"a tombstone has nowhere to go: set RELAY_TARGET_TOPIC, or RELAY_TOMBSTONES to map or drop")
+	}
+	if err := CheckTimestamp(r.Timestamp); err != nil {
+		return Result{}, err
+	}
+	return Result{Outputs: []Record{r}}, nil
+}
+
+// recall returns the name of r's entry, and its value unless there is none or it has expired.
+func (s *Step) recall(
+	ctx context.Context, keyer Keyer, prefix string, r Record, memory Memory, now Clock,
+) (name string, value []byte, err error) {
+	if keyer == nil {
+		return "", nil, nil
+	}
+	key, err := keyer.Key(ctx, r)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	if err := s.check(outputs); err != nil {
-		return nil, err
+	name = prefix + key
+	entry, err := memory.Get(name)
+	if err != nil || s.Lifetimes.Expired(name, entry.Written, now) {
+		return name, nil, err
 	}
-	for i := range outputs {
-		outputs[i].Source = r.Source
+	return name, entry.Value, nil
+}
+
+// run returns the outputs to write, and the state that they agree on.
+func (s *Step) run(ctx context.Context, r Record) (outputs []Record, state []byte, err error) {
+	if s.Mapper == nil {
+		return []Record{r}, r.State, CheckTimestamp(r.Timestamp)
+	}
+	if outputs, err = s.Mapper.Map(ctx, r); err != nil {
+		return nil, nil, err
+	}
+	if len(outputs) > maxResults {
+		return nil, nil, &BadRecordError{Stage: StageMap, Err: errTooManyResults}
 	}
 	s.watchForSilence(len(outputs) > 0)
-	return outputs, nil
+	if state, err = agreedState(r.State, outputs); err != nil {
+		return nil, nil, err
+	}
+	outputs = slices.DeleteFunc(outputs, func(out Record) bool { return out.StateOnly })
+	for i := range outputs {
+		outputs[i].Source, outputs[i].State = r.Source, state
+	}
+	return outputs, state, s.check(outputs)
+}
+
+func agreedState(stored []byte, outputs []Record) ([]byte, error) {
+	state, changed := stored, false
+	for i := range outputs {
+		switch theirs := outputs[i].State; {
+		case bytes.Equal(theirs, stored):
+		case !changed:
+			state, changed = theirs, true
+		case !bytes.Equal(theirs, state):
+			return nil, badf(StageMap,
+				"the results change .state in different ways; set it once, before the record is split or fanned out")
+		}
+	}
+	switch {
+	case changed && len(state) == 0 || string(state) == "null":
+		return nil, nil
+	case changed && !json.Valid(state):
+		return nil, badf(StageEncode, "the new state is not JSON")
+	}
+	return state, nil
 }
 
 func (s *Step) check(outputs []Record) error {
-	if len(outputs) > maxResults {
-		return &BadRecordError{Stage: StageMap, Err: errTooManyResults}
-	}
 	size := 0
 	for i := range outputs {
 		out := &outputs[i]

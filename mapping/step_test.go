@@ -30,12 +30,12 @@ func TestTombstonePolicies(t *testing.T) {
 		DropTombstones: nil,
 		MapTombstones:  {{Topic: "out", Value: []byte("mapped")}},
 	} {
-		got, err := (&Step{Mapper: revive, Target: "out", Tombstones: policy}).Apply(t.Context(), Record{})
+		got, err := (&Step{Mapper: revive, Target: "out", Tombstones: policy}).Apply(t.Context(), Record{}, nil, 0)
 		require.NoError(t, err)
-		assert.Equal(t, want, got, policy)
+		assert.Equal(t, want, got.Outputs, policy)
 	}
 
-	_, err := (&Step{Mapper: revive}).Apply(t.Context(), Record{})
+	_, err := (&Step{Mapper: revive}).Apply(t.Context(), Record{}, nil, 0)
 	assert.ErrorContains(t, err, "RELAY_TOMBSTONES")
 }
 
@@ -50,7 +50,7 @@ func TestUnwritableOutputsAreBadRecords(t *testing.T) {
 		"past the year 2262":      func(r *Record) { r.Timestamp = time.UnixMilli(1766660000000000) },
 	} {
 		step := &Step{Mapper: changing(change), Target: "out", OwnTopics: []string{"in"}}
-		_, err := step.Apply(t.Context(), Record{Value: []byte("1")})
+		_, err := step.Apply(t.Context(), Record{Value: []byte("1")}, nil, 0)
 		var bad *BadRecordError
 		require.ErrorAs(t, err, &bad, cause)
 		assert.ErrorContains(t, bad, cause)
@@ -68,7 +68,7 @@ func TestMappingThatDropsEverythingIsWarnedOfOnce(t *testing.T) {
 			return nil
 		})
 		for offset := range int64(3000) {
-			_, err := step.Apply(t.Context(), Record{Source: Position{Offset: offset}, Value: []byte("1")})
+			_, err := step.Apply(t.Context(), Record{Source: Position{Offset: offset}, Value: []byte("1")}, nil, 0)
 			require.NoError(t, err)
 		}
 		assert.Equal(t, warnings, strings.Count(log.String(), "no result"))

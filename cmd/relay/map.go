@@ -22,7 +22,8 @@ func (p *process) mapCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "map",
 		Short: "Run the mapping over JSON lines from stdin, with no broker",
-		Long: "Run RELAY_MAPPING over JSON lines from stdin, and print each output as an envelope.\n" + lineRules +
+		Long: "Run RELAY_MAPPING over JSON lines from stdin, and print each output as an envelope. State and ids carry\n" +
+			"from line to line.\n" + lineRules +
 			"\nBad records are reported on stderr, and make the exit code 1.",
 		Example: `  echo '{"amount": 19.90}' | RELAY_MAPPING='.value.amount *= 2' relay map` +
 			"\n  relay tail orders -n 5 | relay map",
@@ -40,13 +41,17 @@ func (p *process) mapCommand() *cobra.Command {
 
 func (p *process) mapLines(ctx context.Context, mode mapping.LineMode) error {
 	s, mistakes := settings.Load(p.environment)
+	pipeline := s.Pipeline(&mistakes)
 	step := &mapping.Step{
 		Mapper: s.Mapper(&mistakes), Target: cmp.Or(s.TargetTopic, noTarget), Tombstones: s.Tombstones,
-		OwnTopics: s.Pipeline().OwnTopics(), Logger: s.Logger(p.stderr),
+		OwnTopics: pipeline.OwnTopics(), Logger: s.Logger(p.stderr),
+		StateKey: pipeline.StateKey, DedupeKey: pipeline.DedupeKey, Lifetimes: pipeline.Lifetimes(),
 	}
 	if mistakes.Add("RELAY_TARGET_TOPIC", mapping.CheckTopic(step.Target)); mistakes != nil {
 		return mistakes.Err()
 	}
+	s.Warn(step.Logger, step.Mapper)
+	memories := memories{}
 	source := mapping.Position{Topic: "stdin"}
 	if len(s.SourceTopics) > 0 {
 		source.Topic = s.SourceTopics[0]
@@ -64,7 +69,7 @@ func (p *process) mapLines(ctx context.Context, mode mapping.LineMode) error {
 		source.Offset++
 		var outputs []mapping.Record
 		if err == nil {
-			outputs, err = step.Apply(ctx, record)
+			outputs, err = memories.apply(ctx, step, record)
 		}
 		if err != nil {
 			bad++
@@ -84,6 +89,32 @@ func (p *process) mapLines(ctx context.Context, mode mapping.LineMode) error {
 		return fmt.Errorf("%d of %d records were bad", bad, source.Offset)
 	}
 	return err
+}
+
+// memories stands in for the state of each source partition that the lines name.
+type memories map[mapping.Position]*memory
+
+type memory struct {
+	entries map[string]mapping.Entry
+	clock   mapping.Clock
+}
+
+func (m *memory) Get(name string) (mapping.Entry, error) { return m.entries[name], nil }
+
+func (all memories) apply(ctx context.Context, step *mapping.Step, r mapping.Record) ([]mapping.Record, error) {
+	partition := mapping.Position{Topic: r.Source.Topic, Partition: r.Source.Partition}
+	if all[partition] == nil {
+		all[partition] = &memory{entries: map[string]mapping.Entry{}}
+	}
+	m := all[partition]
+	m.clock = m.clock.After(&r)
+	result, err := step.Apply(ctx, r, m, m.clock)
+	for _, change := range result.Changes {
+		if m.entries[change.Name] = change.Entry; change.Value == nil {
+			delete(m.entries, change.Name)
+		}
+	}
+	return result.Outputs, err
 }
 
 func (p *process) reportLine(out printer, number int, cause error) error {

@@ -32,15 +32,17 @@ func (p *process) runPipeline(ctx context.Context, adjust func(*eos.Config)) err
 	defer stop()
 
 	s, mistakes := settings.Load(p.environment)
-	config := s.Pipeline()
+	config := s.Pipeline(&mistakes)
 	config.Logger = s.Logger(p.stderr)
 	adjust(&config)
-	engine, err := eos.New(config, s.Mapper(&mistakes))
+	mapper := s.Mapper(&mistakes)
+	engine, err := eos.New(config, mapper)
 	if s.TargetTopic == "" && !strings.Contains(s.Mapping, "topic") { // Every record would be dead-lettered.
 		mistakes.Add("RELAY_TARGET_TOPIC", errors.New("is required, unless a mapping sets .topic"))
 	}
 	if mistakes.Merge(err); mistakes != nil {
 		return mistakes.Err()
 	}
+	s.Warn(config.Logger, mapper)
 	return engine.Run(ctx)
 }

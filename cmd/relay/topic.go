@@ -35,10 +35,15 @@ func (p *process) connect(ctx context.Context, topic string, args topicArgs) (*a
 	} else if topic == s.TargetTopic {
 		format = s.Codec().Target
 	}
+	client, err := p.dial(ctx, s, mistakes)
+	return client, format, err
+}
+
+// dial connects to the cluster, unless there are mistakes to report.
+func (p *process) dial(ctx context.Context, s *settings.Settings, mistakes settings.Mistakes) (*admin.Client, error) {
 	if mistakes != nil {
 		mistakes.Merge(s.Connection().Validate())
-		return nil, "", mistakes.Err()
+		return nil, mistakes.Err()
 	}
-	client, err := admin.Connect(ctx, s.Connection(), s.Logger(p.stderr))
-	return client, format, err
+	return admin.Connect(ctx, s.Connection(), s.Logger(p.stderr))
 }

@@ -28,7 +28,7 @@ var (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// soak is two groups on three brokers: one classic, and one under KIP-848.
+// soak is three groups on three brokers: one classic, one under KIP-848, and one with state.
 type soak struct {
 	t      *testing.T
 	random *rand.Rand
@@ -53,8 +53,10 @@ func TestSoak(t *testing.T) {
 	s.proxy, err = proxy.Start(s.kafka.Addresses())
 	require.NoError(t, err)
 	t.Cleanup(s.proxy.Close)
-	s.addGroup(nil)
-	s.addGroup(harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": ""})
+	orders := func() *harness.Orders { return harness.NewOrders(harness.NewPipeline(t, s.kafka), 4) }
+	s.addGroup(orders(), nil)
+	s.addGroup(orders(), harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": ""})
+	s.addGroup(orders().KeepState(), nil)
 
 	faults, counts := s.faults(), map[string]int{}
 	names := slices.Sorted(maps.Keys(faults))
@@ -78,11 +80,11 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d: %v", *seed, counts)
 }
 
-func (s *soak) addGroup(changes harness.Settings) {
-	g := &group{Orders: harness.NewOrders(harness.NewPipeline(s.t, s.kafka), 4)}
+func (s *soak) addGroup(orders *harness.Orders, changes harness.Settings) {
+	g := &group{Orders: orders}
 	g.Settings = g.With(changes, harness.Settings{"BROKERS": strings.Join(s.proxy.Addresses(), ",")})
 	g.running = []*harness.Process{g.Start(), g.Start()}
-	g.stopFlow = g.Flow(200)
+	g.stopFlow = g.Flow(100)
 	g.AwaitProgress()
 	s.groups = append(s.groups, g)
 }

@@ -82,7 +82,7 @@ func TestResultsBecomeRecords(t *testing.T) {
 
 func TestNumberOfOutputs(t *testing.T) {
 	for program, want := range map[string]int{
-		`select(.value.n > 5)`: 0, `.topic = false`: 0, `., (.topic = "audit")`: 2, `.value = range(10000)`: 10000,
+		`select(.value.n > 5)`: 0, `., (.topic = "audit")`: 2, `.value = range(10000)`: 10000,
 	} {
 		got, err := apply(t, program, Options{}, order(`{"n":1}`))
 		require.NoError(t, err, program)
@@ -99,7 +99,7 @@ func TestFailuresAreBadRecordsWithoutOutputs(t *testing.T) {
 		`.value.n |= ascii_downcase`:   "ascii_downcase",
 		`halt`:                         "use empty",
 		`.source.offset = 1`:           "read-only",
-		`.state = 1`:                   "RELAY_STATE_KEY",
+		`.state = 1 | .x = 1`:          `the field "x"`,
 		`.topic = 7`:                   "topic must be a string",
 		`.partition = -1`:              "partition must be",
 		`.partition = 0.5`:             "partition must be",

@@ -98,7 +98,7 @@ func (c *Cluster) Outage() error {
 
 // Await returns once a broker answers, or with ctx's error. It warns once of each outage.
 func (c *Cluster) Await(ctx context.Context) error {
-	for ctx.Err() == nil {
+	for began := time.Now(); ctx.Err() == nil; {
 		if c.answers() {
 			if c.unreachable.Swap(false) {
 				c.lastFailure.Store(nil)
@@ -106,7 +106,8 @@ func (c *Cluster) Await(ctx context.Context) error {
 			}
 			return nil
 		}
-		if ctx.Err() == nil && !c.unreachable.Swap(true) {
+		// One quick failure may only mean that the broker asked has just gone, while the others are there.
+		if ctx.Err() == nil && time.Since(began) >= requestTimeout && !c.unreachable.Swap(true) {
 			c.log.Warn(c.Outage().Error() + "; retrying")
 		}
 		clock.Sleep(ctx, probeGap)

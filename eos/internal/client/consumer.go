@@ -11,6 +11,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/eos/internal/state"
 )
 
 // Consumer is a read_committed consumer. One goroutine uses Handle and calls Close; any may call the other methods.
@@ -61,8 +62,8 @@ func (c *Consumer) Assign(starts Offsets) error { return c.Handle.Assign(starts.
 
 // Committed returns the group's offsets for those of the partitions that have one, once no open transaction can
 // change them.
-func (c *Consumer) Committed(ctx context.Context, partitions ...Partition) (Offsets, error) {
-	offsets, timeout := Offsets{}, requestTimeout
+func (c *Consumer) Committed(ctx context.Context, partitions ...Partition) (map[Partition]state.Place, error) {
+	offsets, timeout := map[Partition]state.Place{}, requestTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = max(min(timeout, time.Until(deadline)), time.Millisecond)
 	}
@@ -73,13 +74,13 @@ func (c *Consumer) Committed(ctx context.Context, partitions ...Partition) (Offs
 		found, err := c.Handle.Committed(ListOf(partitions), int(timeout.Milliseconds()))
 		for _, tp := range found {
 			if err = cmp.Or(err, tp.Error); tp.Offset >= 0 {
-				offsets[PartitionOf(tp)] = int64(tp.Offset)
+				offsets[PartitionOf(tp)] = state.Place{Offset: int64(tp.Offset), Metadata: *cmp.Or(tp.Metadata, new(""))}
 			}
 		}
 		return err
 	})
 	if CodeOf(err) == kafka.ErrGroupIDNotFound { // Some brokers say that in place of "no offsets".
-		return Offsets{}, nil
+		return nil, nil
 	}
 	return offsets, err
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/state"
 )
 
 // Starts returns the first offset in each partition's log.
@@ -16,6 +18,16 @@ func (c *Cluster) Starts(ctx context.Context, partitions []Partition) (Offsets, 
 // Ends returns the offset after each partition's last record, committed or not.
 func (c *Cluster) Ends(ctx context.Context, partitions []Partition) (Offsets, error) {
 	return c.list(ctx, partitions, kafka.LatestOffsetSpec, kafka.IsolationLevelReadUncommitted)
+}
+
+// Range returns the first offset in one partition's log, and the one after its last.
+func (c *Cluster) Range(ctx context.Context, p Partition) (low, high int64, err error) {
+	starts, err := c.Starts(ctx, []Partition{p})
+	if err != nil {
+		return 0, 0, err
+	}
+	ends, err := c.Ends(ctx, []Partition{p})
+	return starts[p], ends[p], err
 }
 
 // StableEnds returns how far a read_committed reader can get in each partition.
@@ -75,9 +87,19 @@ func (c *Cluster) list(
 // GroupOffsets returns the group's offsets for those of the partitions that have one. It does not wait for open
 // transactions, so they may be about to move.
 func (c *Cluster) GroupOffsets(ctx context.Context, partitions []Partition) (Offsets, error) {
-	offsets, err := c.outsider.Committed(ctx, partitions...)
+	places, err := c.GroupPlaces(ctx, partitions)
+	offsets := make(Offsets, len(places))
+	for p, place := range places {
+		offsets[p] = place.Offset
+	}
+	return offsets, err
+}
+
+// GroupPlaces is GroupOffsets with each offset's metadata.
+func (c *Cluster) GroupPlaces(ctx context.Context, partitions []Partition) (map[Partition]state.Place, error) {
+	places, err := c.outsider.Committed(ctx, partitions...)
 	if err != nil {
 		return nil, fmt.Errorf("read the group's offsets: %w", err)
 	}
-	return offsets, nil
+	return places, nil
 }

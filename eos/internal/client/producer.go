@@ -13,6 +13,9 @@ import (
 	"github.com/eosrelay/relay/eos/internal/commit"
 )
 
+// maxOffsetWait keeps a long transaction timeout from prolonging the wait for a lost coordinator.
+const maxOffsetWait = 10 * time.Second
+
 // Membership proves to the broker which generation of a group an offset comes from.
 type Membership = *kafka.ConsumerGroupMetadata
 
@@ -23,7 +26,9 @@ type Producer struct {
 	timeout time.Duration
 	trace   *trace
 	closing *sync.WaitGroup
-	purged  bool // Outputs were dropped, which leaves a gap in the sequence numbers.
+	calls   sync.WaitGroup // Those under way, which the handle must outlive.
+	stuck   bool           // One of them has been left behind.
+	purged  bool           // Outputs were dropped, which leaves a gap in the sequence numbers.
 }
 
 // NewProducer returns a producer for a transactional id. Closing counts it while it closes in the background.
@@ -48,7 +53,7 @@ func (p *Producer) Fence(ctx context.Context) error {
 		return err
 	}
 	for giveUp := time.Now().Add(p.timeout); ctx.Err() == nil; {
-		err := within(time.Second, p.handle.InitTransactions)
+		err := p.within(time.Second, p.handle.InitTransactions)
 		if !isRetriable(err) || time.Now().After(giveUp) {
 			return classify(err)
 		}
@@ -60,14 +65,18 @@ func (p *Producer) Fence(ctx context.Context) error {
 func (p *Producer) Begin() error { return p.handle.BeginTransaction() }
 
 // SendOffset implements [commit.Producer].
-func (p *Producer) SendOffset(nextOffset int64, membership Membership) error {
-	return p.SendOffsets(Offsets{p.source: nextOffset}, membership)
+func (p *Producer) SendOffset(nextOffset int64, metadata string, membership Membership) error {
+	offset := p.source.At(nextOffset)
+	if metadata != "" {
+		offset.Metadata = &metadata
+	}
+	return p.SendOffsets([]kafka.TopicPartition{offset}, membership)
 }
 
 // SendOffsets adds offsets of any partitions to the transaction.
-func (p *Producer) SendOffsets(offsets Offsets, membership Membership) error {
-	return p.explain(within(p.timeout, func(ctx context.Context) error {
-		return p.handle.SendOffsetsToTransaction(ctx, offsets.List(), membership)
+func (p *Producer) SendOffsets(offsets []kafka.TopicPartition, membership Membership) error {
+	return p.explain(p.within(min(p.timeout, maxOffsetWait), func(ctx context.Context) error {
+		return p.handle.SendOffsetsToTransaction(ctx, offsets, membership)
 	}))
 }
 
@@ -93,14 +102,19 @@ func (p *Producer) end(call func(context.Context) error) error {
 	})
 	defer watching.Wait()
 	defer ended()
-	return within(p.timeout, call)
+	return p.within(p.timeout, call)
 }
 
 // Undisturbed implements [commit.Producer].
 func (p *Producer) Undisturbed() bool { return !p.purged && p.trace.undisturbed() }
 
 // Close releases the producer in the background: that takes 100 ms, and can hang while brokers are down.
-func (p *Producer) Close() { p.closing.Go(p.Sender.Close) }
+func (p *Producer) Close() {
+	p.closing.Go(func() {
+		p.calls.Wait()
+		p.Sender.Close()
+	})
+}
 
 // explain adds what the broker said about the outputs. A transaction that runs out of time while they are
 // retried would otherwise not say why.
@@ -111,9 +125,31 @@ func (p *Producer) explain(err error) error {
 	return classify(err)
 }
 
-// within gives call a deadline, which is all that the library reads of a context.
-func within(timeout time.Duration, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	return call(ctx)
+// overrun is how long a call may outlast its deadline before the producer is given up.
+const overrun = 500 * time.Millisecond
+
+var errStuck = fmt.Errorf("the client did not answer: %w", commit.ErrTimedOut)
+
+// within gives call a deadline, which is all that the library reads of a context, and holds it to that. The library
+// does not always: SendOffsetsToTransaction waits without limit for a coordinator that has left the cluster. Such a
+// call is left behind, and returns once some connection closes; the next producer's fence makes it harmless.
+func (p *Producer) within(timeout time.Duration, call func(context.Context) error) error {
+	if p.stuck {
+		return errStuck
+	}
+	done := make(chan error, 1)
+	p.calls.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		done <- call(ctx)
+	})
+	giveUp := time.NewTimer(timeout + overrun)
+	defer giveUp.Stop()
+	select {
+	case err := <-done:
+		return err
+	case <-giveUp.C:
+		p.stuck = true
+		return errStuck
+	}
 }

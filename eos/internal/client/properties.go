@@ -55,8 +55,9 @@ var (
 		"queue.buffering.max.kbytes":   strconv.Itoa(math.MaxInt32),
 	}
 	transactionalDefaults = properties{
-		"transaction.timeout.ms": "10000",
-		"linger.ms":              "100", // A commit flushes.
+		"transaction.timeout.ms":  "10000",
+		"connections.max.idle.ms": "540000", // Closing one also ends a call that is stuck; see Producer.within.
+		"linger.ms":               "100",    // A commit flushes.
 	}
 	plainProducerDefaults = properties{"message.timeout.ms": "30000", "linger.ms": "5"}
 )

@@ -23,6 +23,10 @@ type Topic struct {
 	Replicas   int
 	// MaxBatchBytes is the largest record batch that it takes, or 0 if the cluster does not say.
 	MaxBatchBytes int
+	// CleanupPolicy is empty if the cluster does not say.
+	CleanupPolicy string
+	// ID differs between two topics that had the same name.
+	ID string
 }
 
 // List returns the topic's partitions.
@@ -52,26 +56,44 @@ func (c *Cluster) Describe(ctx context.Context, name string) (topic Topic, exist
 	if len(partitions) == 0 {
 		return Topic{}, false, fmt.Errorf("the topic %q has no partitions yet", name)
 	}
-	return Topic{
+	topic = Topic{
 		Name: name, Partitions: int32(len(partitions)), Replicas: len(partitions[0].Replicas),
-		MaxBatchBytes: c.maxBatchBytes(ctx, name),
-	}, true, nil
+		ID: found.TopicDescriptions[0].TopicID.String(),
+	}
+	c.addSettings(ctx, &topic)
+	return topic, true, nil
 }
 
-// maxBatchBytes only saves finding the limit by trial, so a missing permission to read it is no error.
-func (c *Cluster) maxBatchBytes(ctx context.Context, topic string) (limit int) {
+// addSettings only saves finding them out the hard way, so a missing permission to read them is no error.
+func (c *Cluster) addSettings(ctx context.Context, topic *Topic) {
 	found, err := ask(ctx, c, func(ctx context.Context) ([]kafka.ConfigResourceResult, error) {
-		return c.admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: topic}})
+		return c.admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: topic.Name}})
 	})
 	if err != nil || len(found) == 0 {
-		return 0
+		return
 	}
+	topic.CleanupPolicy = found[0].Config["cleanup.policy"].Value
 	for _, name := range []string{"max.message.bytes", "segment.bytes"} {
-		if n, err := strconv.Atoi(found[0].Config[name].Value); err == nil && (limit == 0 || n < limit) {
-			limit = n
+		if n, err := strconv.Atoi(found[0].Config[name].Value); err == nil {
+			topic.MaxBatchBytes = min(n, cmp.Or(topic.MaxBatchBytes, n))
 		}
 	}
-	return limit
+}
+
+// Partitions returns how many a topic has now, in one request to any broker.
+func (c *Cluster) Partitions(name string) (count int32, err error) {
+	err = c.outsider.guard.use(func() error {
+		found, err := c.admin.GetMetadata(&name, false, requestTimeoutMs)
+		if err != nil {
+			return err
+		}
+		count = int32(len(found.Topics[name].Partitions))
+		return errorOf(found.Topics[name].Error)
+	})
+	if err != nil {
+		return 0, fmt.Errorf("look up the topic %q: %w", name, err)
+	}
+	return count, nil
 }
 
 // Create makes a topic, unless someone else just has, and describes it once it is visible.

@@ -35,6 +35,8 @@ type Batch struct {
 	Outputs []Output
 	// NextOffset is the first source offset that the batch does not cover.
 	NextOffset int64
+	// Metadata is committed with the offset, where there is a transaction.
+	Metadata string
 }
 
 // Options says how a writer packs outputs. Kafka judges whole record batches, so this decides what it refuses.

@@ -13,7 +13,7 @@ type Producer[M any] interface {
 	// Fence ends whatever earlier producers of this transactional id left open, and shuts them out.
 	Fence(ctx context.Context) error
 	Begin() error
-	SendOffset(nextOffset int64, membership M) error
+	SendOffset(nextOffset int64, metadata string, membership M) error
 	Commit() error
 	Abort() error
 	// Undisturbed reports whether no request can have been sent twice in the transaction that just ended.
@@ -85,7 +85,7 @@ func (t *transactional[M]) fill(ctx context.Context, batch Batch, answers *acks)
 	if ctx.Err() != nil {
 		return ErrNotOwner
 	}
-	if err := t.producer.SendOffset(batch.NextOffset, membership); err != nil {
+	if err := t.producer.SendOffset(batch.NextOffset, batch.Metadata, membership); err != nil {
 		return fmt.Errorf("send the offset: %w", err)
 	}
 	if sendErr != nil {

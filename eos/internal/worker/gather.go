@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/eos/internal/state"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -31,13 +32,16 @@ func (w *Worker) gather(writer commit.Writer) error {
 		}
 
 		if err := w.mapSome(w.working, due); err != nil {
+			if errors.Is(err, state.ErrCopy) {
+				return err
+			}
 			if q.canCommit() {
 				return nil // What was finished before the outage commits first.
 			}
 			w.health.failed(w.working, err)
 			continue
 		}
-		if w.batchIsFull() {
+		if w.batchIsFull() || filled.IsZero() && w.sweeping() {
 			return nil
 		}
 		if q.canCommit() {
@@ -84,15 +88,19 @@ func (w *Worker) mapSome(ctx context.Context, deadline time.Time) error {
 	q := &w.queue
 	for q.mapped < len(q.entries) && !w.batchIsFull() && ctx.Err() == nil {
 		record := q.entries[q.mapped].record
-		outputs, err := w.Step.Apply(ctx, *record)
+		var now mapping.Clock
+		if q.memory.store != nil {
+			now = q.clockAfter(q.mapped).After(record)
+		}
+		result, err := w.Step.Apply(ctx, *record, &q.memory, now)
 		bad, isBad := errors.AsType[*mapping.BadRecordError](err)
 		if err != nil && !isBad {
 			return fmt.Errorf("map offset %d: %w", record.Source.Offset, err)
 		}
 		if w.Provenance {
-			addProvenance(w.Group, outputs)
+			addProvenance(w.Group, result.Outputs)
 		}
-		q.finishNext(outputs, bad)
+		q.finishNext(result, now, bad)
 		if time.Until(deadline) <= 0 {
 			break
 		}

@@ -5,12 +5,19 @@ import "fmt"
 // maxReadAhead is how many committed offsets are cheaper to read and drop than to skip by rewinding.
 const maxReadAhead = 50_000
 
-// findPlace makes the queue start at the committed offset. The writer has fenced, so that offset cannot move.
+// findPlace makes the queue and the state start at the committed offset. The writer has fenced, so that offset cannot move.
 func (w *Worker) findPlace() error {
-	committed, err := w.partition.Committed(w.working)
+	place, err := w.partition.Committed(w.working)
 	if err != nil {
 		return fmt.Errorf("read the committed offset: %w", err)
 	}
+	if err := w.moveTo(place.Offset); err != nil {
+		return err
+	}
+	return w.restore(place)
+}
+
+func (w *Worker) moveTo(committed int64) error {
 	q := &w.queue
 	q.refill()
 	if committed >= 0 {

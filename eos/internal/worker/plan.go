@@ -5,13 +5,18 @@ import (
 	"fmt"
 
 	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/eos/internal/state"
 	"github.com/eosrelay/relay/mapping"
 )
+
+// noOwner marks a changelog record that no source record has caused.
+const noOwner = -1
 
 // plan is one transaction: a prefix of the queue, with the error policy applied.
 type plan struct {
 	batch   commit.Batch
-	owners  []int // For each output, the entry that it comes from.
+	owners  []int         // For each output, the entry that it comes from, or noOwner.
+	update  *state.Update // Nil without state.
 	records int
 	streak  int   // Bad records in a row at its end.
 	bad     []int // The entries that are bad records.
@@ -29,7 +34,10 @@ func (w *Worker) plan() (*plan, error) {
 		i := p.records
 		e := &q.entries[i]
 		if e.bad == nil {
-			err := p.add(router, i, e.outputs)
+			err := router.checkChanges(e)
+			if err == nil {
+				err = p.add(router, i, e.outputs)
+			}
 			if err == nil {
 				p.streak = 0
 				continue
@@ -38,7 +46,10 @@ func (w *Worker) plan() (*plan, error) {
 			if !isBad {
 				return nil, err
 			}
-			q.condemn(i, bad)
+			if q.condemn(i, bad) {
+				// Small batches follow, or each of a flood of such records would have a full one mapped again.
+				limit, w.sizer.records = i+1, i+1
+			}
 		}
 
 		if p.stop = w.reasonToStopAt(e); p.stop != nil {
@@ -59,7 +70,7 @@ func (w *Worker) plan() (*plan, error) {
 		p.batch.Outputs, p.owners = nil, nil
 	}
 	p.batch.NextOffset = q.offsetAfter(p.records)
-	return p, nil
+	return p, w.addState(p, router)
 }
 
 // add takes all of an entry's outputs, or none.

@@ -11,6 +11,8 @@ import (
 type entry struct {
 	record  *mapping.Record
 	outputs []mapping.Record
+	changes []mapping.Change
+	clock   mapping.Clock // The partition's, after this record.
 	bad     *mapping.BadRecordError
 	// undeliverable is why the broker refused the record's dead letter.
 	undeliverable error
@@ -26,12 +28,16 @@ func (e *entry) weight() int64 {
 	for i := range e.outputs {
 		outputs += cost(&e.outputs[i])
 	}
+	for _, change := range e.changes {
+		outputs += int64(len(change.Name) + len(change.Value) + recordOverhead)
+	}
 	return max(outputs, cost(e.record))
 }
 
 // queue holds the records that are read and not yet committed.
 type queue struct {
-	inbox *Inbox
+	inbox  *Inbox
+	memory overlay
 
 	// entries has every record from offset start up to end, in order. If end < start, the poller is still on its
 	// way to start, and what it brings from below is dropped.
@@ -73,6 +79,7 @@ func (q *queue) advance(offset int64) {
 		bytes += cost(e.record)
 		if i < q.mapped {
 			q.mappedWeight -= e.weight()
+			q.memory.release(e)
 		}
 		*e.record, *e = mapping.Record{}, entry{}
 	}
@@ -82,30 +89,53 @@ func (q *queue) advance(offset int64) {
 
 // rewind drops everything, and has the poller read again from offset.
 func (q *queue) rewind(offset int64) {
-	*q = queue{inbox: q.inbox, start: offset, end: offset}
+	*q = queue{inbox: q.inbox, memory: overlay{store: q.memory.store}, start: offset, end: offset}
 	q.inbox.reset(rewinding, offset)
 }
 
 // close drops everything for good.
 func (q *queue) close() {
+	if q.memory.store != nil {
+		q.memory.store.Close()
+	}
 	*q = queue{inbox: q.inbox}
 	q.inbox.reset(closed, 0)
 }
 
 // finishNext records what came of the first entry that was not mapped.
-func (q *queue) finishNext(outputs []mapping.Record, bad *mapping.BadRecordError) {
+func (q *queue) finishNext(result mapping.Result, clock mapping.Clock, bad *mapping.BadRecordError) {
 	e := &q.entries[q.mapped]
-	e.outputs, e.bad = outputs, bad
+	e.outputs, e.changes, e.clock, e.bad = result.Outputs, result.Changes, clock, bad
+	q.memory.add(e)
 	q.mapped++
 	q.mappedWeight += e.weight()
 }
 
-// condemn turns a mapped entry into a bad record.
-func (q *queue) condemn(i int, bad *mapping.BadRecordError) {
+// condemn turns a mapped entry into a bad record. If it changed the memory, the records after it may have seen that,
+// and are to be mapped again; it reports whether so.
+func (q *queue) condemn(i int, bad *mapping.BadRecordError) (unmapped bool) {
 	e := &q.entries[i]
+	unmapped = len(e.changes) > 0
 	q.mappedWeight -= e.weight()
-	e.outputs, e.bad = nil, bad
+	e.outputs, e.changes, e.bad = nil, nil, bad
 	q.mappedWeight += e.weight()
+	if unmapped {
+		q.unmapFrom(i + 1)
+	}
+	return unmapped
+}
+
+// unmapFrom forgets what came of the entries from the nth on.
+func (q *queue) unmapFrom(n int) {
+	for ; q.mapped > n; q.mapped-- {
+		e := &q.entries[q.mapped-1]
+		q.mappedWeight -= e.weight()
+		*e = entry{record: e.record}
+	}
+	clear(q.memory.pending)
+	for i := range q.mapped {
+		q.memory.add(&q.entries[i])
+	}
 }
 
 // offsetAfter returns the offset to commit with the first n entries. It passes markers, so that lag reaches zero.

@@ -46,7 +46,10 @@ func (w *Worker) newRouter() *router {
 
 // route returns a [*mapping.BadRecordError] if out has no place to go.
 func (r *router) route(out *mapping.Record) (commit.Output, error) {
-	topic, err := r.describe(out)
+	topic, err := r.describe(out.Topic, func(t Topic) bool {
+		_, fits := commit.Place(out, t.Partitions)
+		return fits
+	})
 	switch {
 	case errors.Is(err, ErrNoSuchTopic):
 		return commit.Output{}, unroutable("the topic %q does not exist; create it, or set RELAY_CREATE_TOPICS=true",
@@ -64,31 +67,27 @@ func (r *router) route(out *mapping.Record) (commit.Output, error) {
 	return placed, nil
 }
 
-func (r *router) describe(out *mapping.Record) (Topic, error) {
-	if r.missing[out.Topic] {
+// describe returns a topic, as it is now unless what is known of it will do.
+func (r *router) describe(name string, willDo func(Topic) bool) (Topic, error) {
+	if r.missing[name] {
 		return Topic{}, ErrNoSuchTopic
 	}
-	topic, known := r.topics[out.Topic]
-	if known && topic.fits(out) {
+	topic, known := r.topics[name]
+	if known && willDo(topic) {
 		return topic, nil
 	}
-	topic, err := r.Topics.Describe(r.owning, out.Topic, time.Time{})
-	if err == nil && !topic.fits(out) {
+	topic, err := r.Topics.Describe(r.owning, name, time.Time{})
+	if err == nil && !willDo(topic) {
 		// G5: a record is not bad on the word of a cache that is older than it.
-		topic, err = r.Topics.Describe(r.owning, out.Topic, r.began)
+		topic, err = r.Topics.Describe(r.owning, name, r.began)
 	}
 	if err != nil {
-		r.missing[out.Topic] = errors.Is(err, ErrNoSuchTopic)
+		r.missing[name] = errors.Is(err, ErrNoSuchTopic)
 		return Topic{}, err
 	}
-	r.topics[out.Topic] = topic
+	r.topics[name] = topic
 	r.sizer.fit(topic)
 	return topic, nil
-}
-
-func (t Topic) fits(out *mapping.Record) bool {
-	_, fits := commit.Place(out, t.Partitions)
-	return fits
 }
 
 func unroutable(format string, args ...any) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/eosrelay/relay/eos/internal/state"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -30,7 +31,7 @@ func TestEveryFaultScheduleIsExact(t *testing.T) {
 			s.run()
 			require.Empty(t, s.violations, "seed %d", seed)
 			require.Equal(t, s.log.expected(), describeOutputs(s.outputs), "seed %d", seed)
-			require.Equal(t, s.log.end, s.committed, "seed %d: the committed offset", seed)
+			require.Equal(t, s.log.end, s.committed.Offset, "seed %d: the committed offset", seed)
 			require.Zero(t, s.budget.held.Load(), "seed %d: bytes still held", seed)
 		})
 	}
@@ -38,6 +39,7 @@ func TestEveryFaultScheduleIsExact(t *testing.T) {
 		for _, fault := range []string{
 			"freeze", "request lost", "answer lost", "end resent", "end delayed past the timeout", "output not queued",
 			"refusal", "fenced", "old generation", "mapper outage", "topic unavailable", "cut", "revoke", "zombie", "crash",
+			"copy fails", "copy loses writes", "compaction",
 		} {
 			assert.Positive(t, fired[fault], "times that %q happened", fault)
 		}
@@ -49,12 +51,13 @@ type simulation struct {
 	log     simLog
 	budget  *Budget
 	running sync.WaitGroup
+	copies  []*simCopy // Left on disk by earlier owners.
 }
 
 func newSimulation(seed uint64, fired map[string]int) *simulation {
 	random := rand.New(rand.NewPCG(seed, 0))
 	return &simulation{
-		simKafka: &simKafka{random: random, faulty: true, fired: fired, open: map[int]*simTransaction{}, committed: -1},
+		simKafka: &simKafka{random: random, faulty: true, fired: fired, open: map[int]*simTransaction{}, committed: state.Place{Offset: -1}},
 		log:      newSimLog(random), budget: NewBudget(1 << 20),
 	}
 }
@@ -92,7 +95,7 @@ func (s *simulation) run() {
 	for range 120 {
 		time.Sleep(time.Second)
 		caughtUp := false
-		if s.locked(func() { caughtUp = s.committed == s.log.end }); caughtUp {
+		if s.locked(func() { caughtUp = s.committed.Offset == s.log.end }); caughtUp {
 			break
 		}
 	}
@@ -147,18 +150,20 @@ func (s *simulation) assign() *owner {
 	s.locked(func() {
 		s.generation++
 		o.knownGeneration = s.generation
-		start = max(s.committed, 0)
+		start = max(s.committed.Offset, 0)
 		if s.fault("wrong guess", 4) {
 			start = s.random.Int64N(s.log.end + 1)
 		}
 	})
 	quiet := slog.New(slog.DiscardHandler)
+	step := &mapping.Step{Mapper: simMapper{s.simKafka, s.log.stateful}, Target: simTarget}
+	store := s.addState(step, o.simInstance, quiet)
 	o.worker = New(&Shared{
-		Step: &mapping.Step{Mapper: simMapper{s.simKafka}, Target: simTarget}, DeadLetterTopic: simDeadLetters,
+		Step: step, DeadLetterTopic: simDeadLetters,
 		CommitInterval: 30 * time.Millisecond, CommitMaxRecords: s.intN(12),
 		Topics: simTopics{s.simKafka, s.intN(2) == 0}, Budget: s.budget, Pacer: NewPacer(200),
 		Journal: NewJournal(quiet, func() bool { return false }),
-	}, o.simInstance, start, quiet)
+	}, o.simInstance, store, start, quiet)
 	o.worker.health.jitter = func(d time.Duration) time.Duration { return d/2 + time.Duration(s.intN(int(d/2))) }
 	inbox := o.worker.Inbox()
 	s.running.Go(func() {

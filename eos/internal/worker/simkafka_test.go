@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/eos/internal/state"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -34,7 +35,8 @@ type simKafka struct {
 	generation int
 	epoch      int
 	open       map[int]*simTransaction // By the epoch of its producer. Epoch 0 never fenced, and is never fenced.
-	committed  int64
+	committed  state.Place
+	changelog  []simChange // Its last offset is a marker.
 	outputs    []mapping.Record
 	violations []string
 
@@ -42,8 +44,8 @@ type simKafka struct {
 }
 
 type simTransaction struct {
-	outputs    []mapping.Record
-	nextOffset int64
+	outputs []mapping.Record
+	place   state.Place
 }
 
 // fault decides whether the named fault happens now. The caller holds the lock.
@@ -71,9 +73,9 @@ func (k *simKafka) end(epoch int, commits bool) error {
 		return errSimFenced
 	}
 	if txn := k.open[epoch]; txn != nil && commits {
-		k.outputs = append(k.outputs, txn.outputs...)
-		if txn.nextOffset >= 0 {
-			k.committed = txn.nextOffset
+		k.store(txn.outputs)
+		if txn.place.Offset >= 0 {
+			k.committed = txn.place
 		}
 	}
 	delete(k.open, epoch)
@@ -129,15 +131,15 @@ func (in *simInstance) membership() (m simMembership, err error) {
 	return simMembership{in.knownGeneration, in.withdrawn}, nil
 }
 
-func (in *simInstance) Committed(context.Context) (offset int64, err error) {
+func (in *simInstance) Committed(context.Context) (place state.Place, err error) {
 	err = in.request(func() error {
-		if txn := in.open[in.epoch]; in.epoch != 0 && txn != nil && txn.nextOffset >= 0 && in.fault("unstable offset", 2) {
+		if txn := in.open[in.epoch]; in.epoch != 0 && txn != nil && txn.place.Offset >= 0 && in.fault("unstable offset", 2) {
 			return errSimFault
 		}
-		offset = in.committed
+		place = in.committed
 		return nil
 	})
-	return offset, err
+	return place, err
 }
 
 func (in *simInstance) Range(context.Context) (low, high int64, err error) {
@@ -146,11 +148,13 @@ func (in *simInstance) Range(context.Context) (low, high int64, err error) {
 
 func (*simInstance) Mapped(int64) {}
 
-func (in *simInstance) Stopped(bool) {
+func (in *simInstance) Stopped(cause error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.violations = append(in.violations, "the partition stopped")
+	in.violations = append(in.violations, fmt.Sprint("the partition stopped: ", cause))
 }
+
+func (*simInstance) Index() int32 { return 0 }
 
 // simProducer implements commit.Producer.
 type simProducer struct {
@@ -184,7 +188,7 @@ func (p *simProducer) transaction() (*simTransaction, error) {
 		return nil, errSimFenced
 	}
 	if p.open[p.ownEpoch] == nil {
-		p.open[p.ownEpoch] = &simTransaction{nextOffset: -1}
+		p.open[p.ownEpoch] = &simTransaction{place: state.Place{Offset: -1}}
 	}
 	return p.open[p.ownEpoch], nil
 }
@@ -218,7 +222,7 @@ func (p *simProducer) Send(_ context.Context, out commit.Output, receipt *commit
 	return nil
 }
 
-func (p *simProducer) SendOffset(nextOffset int64, m simMembership) error {
+func (p *simProducer) SendOffset(nextOffset int64, metadata string, m simMembership) error {
 	return p.request(func() error {
 		txn, err := p.transaction()
 		switch {
@@ -232,7 +236,7 @@ func (p *simProducer) SendOffset(nextOffset int64, m simMembership) error {
 		case m.afterWithdraw:
 			p.violations = append(p.violations, "G4: an offset was sent for a partition that had been given up")
 		}
-		txn.nextOffset = nextOffset
+		txn.place = state.Place{Offset: nextOffset, Metadata: metadata}
 		return nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/eosrelay/relay/eos/internal/clock"
 	"github.com/eosrelay/relay/eos/internal/commit"
+	"github.com/eosrelay/relay/eos/internal/state"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -52,14 +53,16 @@ type Shared struct {
 type Partition interface {
 	// Open returns a writer, having fenced all earlier ones.
 	Open(ctx context.Context, options commit.Options) (commit.Writer, error)
-	// Committed returns the group's offset, or a negative number if it has none.
-	Committed(ctx context.Context) (int64, error)
+	// Committed returns the group's offset.
+	Committed(ctx context.Context) (state.Place, error)
 	// Range returns the first offset in the log, and the one after its last.
 	Range(ctx context.Context) (low, high int64, err error)
 	// Mapped announces that the records below nextOffset are about to be written.
 	Mapped(nextOffset int64)
-	// Stopped announces that the partition needs a person, and later that it is no longer this worker's.
-	Stopped(stopped bool)
+	// Stopped announces why the partition needs a person, and later, with nil, that it is no longer this worker's.
+	Stopped(cause error)
+	// Index returns the partition's number.
+	Index() int32
 }
 
 // Worker owns one partition's writer, position and records.
@@ -76,14 +79,20 @@ type Worker struct {
 	sizer  sizer
 	streak int // Bad records in a row, up to queue.start.
 	health health
+
+	changelog  string
+	mappedFrom state.Mark // The committed state on which the mapped records build.
 }
 
-// New returns a worker whose inbox will be fed from offset start.
-func New(shared *Shared, partition Partition, start int64, log *slog.Logger) *Worker {
+// New returns a worker whose inbox will be fed from offset start. Store is nil unless the step remembers.
+func New(shared *Shared, partition Partition, store *state.Store, start int64, log *slog.Logger) *Worker {
 	w := &Worker{Shared: shared, partition: partition, log: log}
 	w.owning, w.withdraw = context.WithCancel(context.Background())
 	w.working, w.finish = context.WithCancel(w.owning)
-	w.queue = queue{inbox: newInbox(shared.Budget), start: start, end: start}
+	w.queue = queue{inbox: newInbox(shared.Budget), memory: overlay{store: store}, start: start, end: start}
+	if store != nil {
+		w.changelog = store.Topic()
+	}
 	w.sizer = newSizer()
 	w.health = health{journal: shared.Journal, log: log, jitter: clock.Jitter}
 	return w
@@ -109,6 +118,9 @@ func (w *Worker) Run() {
 	defer w.queue.close()
 	for w.working.Err() == nil {
 		err := w.session()
+		if _, refused := errors.AsType[*state.Refusal](err); refused {
+			err = stopError{err}
+		}
 		if stop, ok := errors.AsType[stopError](err); ok {
 			w.stop(stop)
 			return
@@ -180,8 +192,8 @@ func (w *Worker) stop(cause stopError) {
 	w.queue.close()
 	say := func() { w.log.Error("partition stopped; fix the cause and restart", "cause", cause.Error()) }
 	say()
-	w.partition.Stopped(true)
-	defer w.partition.Stopped(false)
+	w.partition.Stopped(cause.error)
+	defer w.partition.Stopped(nil)
 	for clock.Sleep(w.working, stopReminder) {
 		say()
 	}

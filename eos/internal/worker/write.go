@@ -16,7 +16,7 @@ const slowWrite = time.Second
 // is committed or still queued. After an error it cannot.
 func (w *Worker) write(writer commit.Writer, options commit.Options) error {
 	q := &w.queue
-	if !q.canCommit() {
+	if !q.canCommit() && (!w.sweeping() || w.working.Err() != nil) {
 		return nil
 	}
 	p, err := w.plan()
@@ -26,8 +26,11 @@ func (w *Worker) write(writer commit.Writer, options commit.Options) error {
 	if w.sizer.options(q.start) != options {
 		return errReopen
 	}
-	if p.batch.NextOffset == q.start {
+	switch moves := p.batch.NextOffset > q.start; {
+	case !moves && p.stop != nil:
 		return stopError{p.stop}
+	case !moves && len(p.batch.Outputs) == 0: // A sweep that has found nothing yet.
+		return w.applyState(p)
 	}
 
 	w.announceSkips(p)
@@ -51,10 +54,13 @@ func (w *Worker) write(writer commit.Writer, options commit.Options) error {
 	q.advance(p.batch.NextOffset)
 	w.streak = p.streak
 	w.sizer.committed(q.start)
+	err = w.applyState(p)
 	w.health.succeeded()
 	switch {
 	case p.stop != nil:
 		return stopError{p.stop}
+	case err != nil:
+		return err
 	case result.Spent:
 		return errReopen
 	}
@@ -69,6 +75,8 @@ func (w *Worker) recover(p *plan, result commit.Result) error {
 	switch {
 	case errors.Is(result.Err, commit.ErrLost):
 		return result.Err
+	case isGuilty && p.owners[guilty.Index] == noOwner:
+		return stopError{fmt.Errorf("the changelog %q cannot be written: %w", w.changelog, guilty)}
 	case isGuilty:
 		w.blame(p.owners[guilty.Index], p.batch.Outputs[guilty.Index].Record.Topic, guilty)
 		w.sizer.failed(guilty, p.batch.NextOffset)

@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,14 @@ const ordersMapping = `select(.value.amount > 0)
 	| .value |= {id, cents: (.amount * 100)}
 	| ., (select(.value.id % 5 == 0) | .topic = $ENV.AUDIT)`
 
+// statefulMapping is the same, with each customer's running sum in every output.
+const statefulMapping = `select(.value.amount > 0)
+	| .state.sum += .value.amount
+	| .value = {id: .value.id, cents: (.value.amount * 100), sum: .state.sum}
+	| ., (select(.value.id % 5 == 0) | .topic = $ENV.AUDIT)`
+
+var stateful = flag.Bool("stateful", false, "give the orders workload a mapping that keeps a running sum")
+
 // NewOrders creates the workload's topics, and sets its mapping.
 func NewOrders(p *Pipeline, partitions int32) *Orders {
 	p.t.Helper()
@@ -34,6 +43,15 @@ func NewOrders(p *Pipeline, partitions int32) *Orders {
 	p.Create(p.Target, 3, nil)
 	p.Create(o.Audit, 1, nil)
 	p.Settings["MAPPING"], p.Settings["VAR_AUDIT"] = ordersMapping, o.Audit
+	if *stateful {
+		o.KeepState()
+	}
+	return o
+}
+
+// KeepState makes the workload stateful. Its instances share a directory, as those on one machine do.
+func (o *Orders) KeepState() *Orders {
+	o.Settings = o.With(Settings{"MAPPING": statefulMapping, "STATE_KEY": ".key", "STATE_DIR": o.t.TempDir()})
 	return o
 }
 
@@ -74,6 +92,7 @@ func (o *Orders) Flow(perSecond int) (stop func()) {
 
 // Model returns what must come of the orders.
 func (o *Orders) Model() checker.Model {
+	sums := map[string]int64{}
 	return func(r *kgo.Record) []checker.Want {
 		var order struct{ ID, Amount int64 }
 		if json.Unmarshal(r.Value, &order) != nil {
@@ -83,6 +102,11 @@ func (o *Orders) Model() checker.Model {
 			return nil
 		}
 		value := fmt.Appendf(nil, `{"cents":%d,"id":%d}`, order.Amount*100, order.ID)
+		if o.Settings["STATE_KEY"] != "" {
+			customer := fmt.Sprint(r.Topic, r.Partition, string(r.Key))
+			sums[customer] += order.Amount
+			value = fmt.Appendf(value[:len(value)-1], `,"sum":%d}`, sums[customer])
+		}
 		wants := []checker.Want{{Topic: o.Target, Key: r.Key, Value: value}}
 		if order.ID%5 == 0 {
 			wants = append(wants, checker.Want{Topic: o.Audit, Key: r.Key, Value: value})

@@ -114,6 +114,9 @@ func (p *Pipeline) Verify(model checker.Model, further ...string) {
 	require.Positive(p.t, report.In, "records in the source")
 }
 
+// Changelog returns the name of the source's changelog.
+func (p *Pipeline) Changelog() string { return p.Group + "-" + p.Source + "-state" }
+
 // Copy is the model of a pipeline without a mapping.
 func (p *Pipeline) Copy(r *kgo.Record) []checker.Want {
 	return []checker.Want{{Topic: p.Target, Key: r.Key, Value: r.Value}}

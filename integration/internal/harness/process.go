@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -71,9 +72,12 @@ func Start(t testing.TB, settings Settings, stdin string, args ...string) *Proce
 		_ = p.command.Wait() // The state says how it ended.
 	}()
 	t.Cleanup(func() {
-		p.Kill()
 		log := p.Log()
-		if _, race, found := strings.Cut(log, "DATA RACE"); found {
+		if t.Failed() && p.Running() {
+			t.Logf("where the relay's goroutines are (pid %d):\n%s", p.PID(), p.whereabouts())
+		}
+		p.Kill()
+		if _, race, found := strings.Cut(p.Log(), "DATA RACE"); found {
 			t.Errorf("the relay has a data race:%.4000s", race)
 		}
 		if t.Failed() {
@@ -81,6 +85,24 @@ func Start(t testing.TB, settings Settings, stdin string, args ...string) *Proce
 		}
 	})
 	return p
+}
+
+var engineFrame = regexp.MustCompile(`(?m)^\t\S+/(eos/\S+)`)
+
+// whereabouts ends the process with SIGQUIT, and returns a line for each goroutine that is in the engine.
+func (p *Process) whereabouts() (lines string) {
+	_ = p.command.Process.Signal(syscall.SIGCONT) // These fail only if the process has ended.
+	_ = p.command.Process.Signal(syscall.SIGQUIT)
+	<-p.exited
+	for _, stack := range strings.Split(p.Log(), "\ngoroutine ")[1:] {
+		if frames := engineFrame.FindAllStringSubmatch(stack, 6); len(frames) > 2 {
+			for _, frame := range frames {
+				lines += frame[1] + " "
+			}
+			lines += "\n"
+		}
+	}
+	return lines
 }
 
 // Run runs the relay to its end, and requires an exit code.

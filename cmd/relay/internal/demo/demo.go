@@ -147,8 +147,13 @@ func (d *demo) conclude(ctx context.Context, out io.Writer) error {
 		}
 	}
 
+	all, wrong, err := miscounted(ctx, d.rig, d.groups[0].pipeline.Target)
+	if err != nil {
+		return err
+	}
+	d.say("Each notification is numbered from its customer's state, which moved with the partition: %d of %d are wrong.", wrong, all)
 	d.say("Counted from the topics, as a read_committed reader sees them:\n")
-	rows, exact := "group\tin\tout\tdead letters\tduplicated\tlost\tout of order\n", true
+	rows, exact := "group\tin\tout\tdead letters\tduplicated\tlost\tout of order\n", wrong == 0
 	for _, g := range d.groups {
 		t, err := d.rig.Count(ctx, g.pipeline, g.fate)
 		if err != nil {
@@ -161,7 +166,7 @@ func (d *demo) conclude(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	if !exact {
-		return errors.New("records were duplicated, lost or reordered")
+		return errors.New("records were duplicated, lost, reordered or miscounted")
 	}
 	return nil
 }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/eosrelay/relay/cmd/relay/internal/rig"
+	"github.com/eosrelay/relay/eos/admin"
 	"github.com/eosrelay/relay/mapping"
 )
 
@@ -64,7 +66,8 @@ var services = []service{
 	{
 		name: "notifications", instances: 2,
 		settings: map[string]string{
-			"MAPPING": `select(.value.type != "OrderCreated") | .value |= {text: "Order \(.id): \(.type[5:] | ascii_downcase)"}`,
+			"STATE_KEY": ".key",
+			"MAPPING":   `select(.value.type != "OrderCreated") | .state += 1 | .value = {id: .value.id, type: .value.type, nth: .state}`,
 		},
 		fate: func(r mapping.Record) rig.Fate {
 			if bytes.Contains(r.Value, []byte("OrderCreated")) {
@@ -78,6 +81,21 @@ var services = []service{
 		settings: map[string]string{"MAPPING": `.value |= {type, cents: (.amount * 100 | round)}`},
 		fate:     writtenUnlessTrace,
 	},
+}
+
+// miscounted returns how many notifications there are, and how many do not have their customer's next number.
+func miscounted(ctx context.Context, r *rig.Rig, topic string) (all, wrong int, err error) {
+	counts := map[string]int{}
+	err = r.Tail(ctx, topic, admin.TailOptions{}, func(r mapping.Record) error {
+		var notification struct{ Nth int }
+		all++
+		counts[string(r.Key)]++
+		if json.Unmarshal(r.Value, &notification) != nil || notification.Nth != counts[string(r.Key)] {
+			wrong++
+		}
+		return nil
+	})
+	return all, wrong, err
 }
 
 func writtenUnlessTrace(r mapping.Record) rig.Fate {

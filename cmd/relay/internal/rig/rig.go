@@ -4,8 +4,10 @@ package rig
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"log/slog"
+	"os"
 	"strings"
 	"sync"
 
@@ -62,6 +64,9 @@ func Open(ctx context.Context, name, brokers string, environment map[string]stri
 		}
 		return nil, err
 	}
+	if r.environment["RELAY_STATE_DIR"], err = os.MkdirTemp("", "relay-"+name+"-"); err != nil {
+		return nil, errors.Join(err, r.Close(ctx))
+	}
 	return r, nil
 }
 
@@ -83,6 +88,9 @@ type Pipeline struct{ Group, Source, Target, DeadLetters string }
 // NewPipeline creates the target and the dead-letter topic of a group that reads source.
 func (r *Rig) NewPipeline(ctx context.Context, name, source string, partitions int32) (p Pipeline, err error) {
 	p = Pipeline{Group: r.prefix + name, Source: source}
+	r.mu.Lock()
+	r.topics = append(r.topics, p.Group+"-"+source+"-state") // The relay makes it, if the pipeline has state.
+	r.mu.Unlock()
 	if p.Target, err = r.NewTopic(ctx, name, partitions); err != nil {
 		return p, err
 	}
@@ -101,8 +109,9 @@ func (r *Rig) Close(ctx context.Context) error {
 		defer r.embedded.Close()
 	}
 	defer r.Client.Close()
+	err := os.RemoveAll(r.environment["RELAY_STATE_DIR"])
 	if r.embedded != nil || len(r.topics) == 0 {
-		return nil
+		return err
 	}
-	return r.DeleteTopics(ctx, r.topics...)
+	return errors.Join(err, r.DeleteTopics(ctx, r.topics...))
 }

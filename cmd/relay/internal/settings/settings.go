@@ -24,6 +24,12 @@ type Settings struct {
 	Tombstones   mapping.Tombstones `env:"TOMBSTONES" envDefault:"forward" help:"Null values: forward them past the mapping, drop them, or map them."`
 	Start        eos.Start          `env:"START" envDefault:"earliest" help:"Where a group with no offsets begins: earliest, latest, or a time such as 2026-01-31T09:00:00Z, 2026-01-31 (UTC) or 2h ago."`
 
+	StateKey     string        `env:"STATE_KEY" unset:"off" help:"jq over the envelope, usually .key. It turns state on, for each key within one source partition."`
+	StateTTL     lifetime      `env:"STATE_TTL" envDefault:"off" help:"Forget state that has not been written for so long, in record time."`
+	DedupeKey    string        `env:"DEDUPE_KEY" unset:"off" help:"jq over the envelope, such as .value.paymentId. A record whose id was seen in its partition is dropped."`
+	DedupeWindow time.Duration `env:"DEDUPE_WINDOW" envDefault:"24h" help:"How long an id counts as seen, in record time."`
+	StateDir     string        `env:"STATE_DIR" unset:"a cache directory" help:"Where the local copy of the state lies. It is ignored without state and deduplication."`
+
 	OnError              eos.ErrorPolicy `env:"ON_ERROR" envDefault:"dlq" help:"A bad record: dlq, skip (logs which), or stop (that partition only). To compare with: skip-batch."`
 	MaxConsecutiveErrors limit           `env:"MAX_CONSECUTIVE_ERRORS" envDefault:"off" help:"Stop a partition after so many bad records in a row."`
 	OnGap                gapPolicy       `env:"ON_GAP" envDefault:"stop" help:"Retention has deleted records that the group never read: stop that partition, or skip them."`
@@ -55,7 +61,7 @@ func (s *Settings) Connection() eos.Connection {
 }
 
 // Pipeline returns the engine's configuration.
-func (s *Settings) Pipeline() eos.Config {
+func (s *Settings) Pipeline(mistakes *Mistakes) eos.Config {
 	return eos.Config{
 		Connection:           s.Connection(),
 		Group:                s.Group,
@@ -72,6 +78,11 @@ func (s *Settings) Pipeline() eos.Config {
 		CommitInterval:       s.CommitInterval,
 		CommitRate:           int(s.CommitRate),
 		CommitMaxRecords:     int(s.CommitMaxRecords),
+		StateKey:             s.keyer("STATE_KEY", "state key", s.StateKey, mistakes),
+		StateTTL:             time.Duration(s.StateTTL),
+		DedupeKey:            s.keyer("DEDUPE_KEY", "dedupe id", s.DedupeKey, mistakes),
+		DedupeWindow:         s.DedupeWindow,
+		StateDir:             s.StateDir,
 		InstanceID:           s.InstanceID,
 		Provenance:           s.Provenance,
 	}

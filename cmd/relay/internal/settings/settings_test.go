@@ -57,7 +57,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"KAFKA_SASL_OAUTHBEARER_ASSERTION_FILE=/token", "CONSUMER_CLIENT_RACK= eu ", "VAR_Empty=",
 	)
 	require.NoError(t, err)
-	config := s.Pipeline()
+	config := s.Pipeline(&Mistakes{})
 	assert.Equal(t, time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC), config.Start.Time.UTC())
 	config.Start = eos.Start{}
 	assert.Equal(t, eos.Config{
@@ -70,7 +70,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		},
 		Group: "billing", SourceTopics: []string{"orders", "refunds"}, CreateTopics: true, Guarantee: eos.AtLeastOnce,
 		Tombstones: "forward", OnError: eos.SkipBatch, SkipGaps: true,
-		CommitInterval: 36 * time.Hour, CommitRate: 200, CommitMaxRecords: 1000,
+		CommitInterval: 36 * time.Hour, CommitRate: 200, DedupeWindow: 24 * time.Hour, CommitMaxRecords: 1000,
 	}, config)
 	assert.Equal(t, map[string]string{"Empty": ""}, s.Vars)
 }

@@ -34,6 +34,34 @@ func (s *Settings) Mapper(mistakes *Mistakes) mapping.Mapper {
 	return mapper
 }
 
+func isOff(program string) bool { return program == "" || keyword(program) == "off" }
+
+func (s *Settings) keyer(name, what, program string, mistakes *Mistakes) mapping.Keyer {
+	if isOff(program) {
+		return nil
+	}
+	keyer, err := jq.NewKeyer(what, program, jq.Options{Codec: s.Codec(), Vars: s.Vars})
+	mistakes.Add(prefix+name, err)
+	return keyer
+}
+
+// Warn logs what is allowed, but likely not meant. Mapper is what [Settings.Mapper] returned without a mistake.
+func (s *Settings) Warn(log *slog.Logger, mapper mapping.Mapper) {
+	if !isOff(s.StateKey) && s.StateKey != ".key" {
+		log.Warn("state lives within one source partition, and RELAY_STATE_KEY is not .key: " +
+			"records with one state key share their state only if they also share a partition")
+	}
+	program, isJQ := mapper.(*jq.Mapper)
+	switch {
+	case !isJQ:
+	case isOff(s.StateKey) && program.SetsState():
+		log.Warn("the mapping sets .state, but state is off, so those records are bad; RELAY_STATE_KEY turns it on")
+	case program.DiscardsState():
+		log.Warn("the mapping sets .state and then a select or a newly built result can throw that change away; " +
+			"to keep it and write nothing, set .topic = false")
+	}
+}
+
 // Logger returns a logger that writes to w.
 func (s *Settings) Logger(w io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: slog.Level(s.LogLevel)}

@@ -26,7 +26,9 @@ type (
 	// count is 1 or more.
 	count int
 	// limit is a count, or 0 for off.
-	limit     int
+	limit int
+	// lifetime is a duration, or 0 for off.
+	lifetime  time.Duration
 	gapPolicy string
 	logFormat string
 )
@@ -42,6 +44,7 @@ func parsers() map[reflect.Type]env.ParserFunc {
 	register(all, parseCount)
 	register(all, parseLimit)
 	register(all, parseDuration)
+	register(all, parseLifetime)
 	register(all, ParseStart)
 	register(all, ParseFormat)
 	register(all, oneOf(mapping.ForwardTombstones, mapping.MapTombstones, mapping.DropTombstones))
@@ -151,6 +154,14 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("want a duration above zero, such as 100ms, 5s or 7d, got %q", text)
 	}
 	return d, nil
+}
+
+func parseLifetime(text string) (lifetime, error) {
+	if word := keyword(text); word == "off" || word == "0" {
+		return 0, nil
+	}
+	d, err := parseDuration(text)
+	return lifetime(d), err
 }
 
 // ParseStart reads "earliest", "latest", a time with its zone, a date in UTC, or a duration before now.

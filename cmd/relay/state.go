@@ -1,0 +1,102 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/eosrelay/relay/cmd/relay/internal/settings"
+	"github.com/eosrelay/relay/eos/admin"
+	"github.com/eosrelay/relay/mapping"
+)
+
+func (p *process) stateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "state",
+		Short: "Show committed state, without disturbing the group",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return usagef("want relay state get KEY, or relay state list") },
+	}
+	command.AddCommand(&cobra.Command{
+		Use:   "get KEY",
+		Short: "Print one key's state, from each partition that has it",
+		Long: "Print one key's state, from each partition that has it, or exit 1 if none has.\n" +
+			`KEY is a string, or else JSON: 7 finds both "7" and 7.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			printed, err := p.printState(command.Context(), keysMeantBy(args[0]))
+			if err == nil && printed == 0 {
+				return fmt.Errorf("there is no state for the key %q", args[0])
+			}
+			return err
+		},
+	}, &cobra.Command{
+		Use:   "list",
+		Short: "Print every key's state",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			_, err := p.printState(command.Context(), nil)
+			return err
+		},
+	})
+	return command
+}
+
+// keysMeantBy returns text as a string key and, if it is JSON, as that value too.
+func keysMeantBy(text string) (keys []string) {
+	values := []any{text}
+	if envelope, err := (mapping.Codec{}).Open(mapping.Record{Value: []byte(text)}); err == nil {
+		values = append(values, envelope.Fields()["value"])
+	}
+	for _, v := range values {
+		if key, err := mapping.KeyOf(v); err == nil {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (p *process) printState(ctx context.Context, keys []string) (printed int, err error) {
+	ctx, stop := untilSignal(ctx)
+	defer stop()
+	s, mistakes := settings.Load(p.environment)
+	if s.Group == "" {
+		mistakes.Add("RELAY_GROUP", errors.New("is required: the pipeline whose state to show"))
+	}
+	if len(s.SourceTopics) == 0 {
+		mistakes.Add("RELAY_SOURCE_TOPICS", errors.New("is required: the topics that the pipeline reads"))
+	}
+	client, err := p.dial(ctx, s, mistakes)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+
+	out := bufio.NewWriter(p.stdout)
+	query := admin.StateQuery{Group: s.Group, Keys: keys, TTL: time.Duration(s.StateTTL)}
+	for _, query.Source = range s.SourceTopics {
+		if err = client.State(ctx, query, func(entry admin.StateEntry) error {
+			printed++
+			line, err := mapping.AppendJSONLine(out.AvailableBuffer(), struct {
+				Topic     string          `json:"topic"`
+				Partition int32           `json:"partition"`
+				Key       json.RawMessage `json:"key"`
+				State     json.RawMessage `json:"state"`
+				Written   int64           `json:"written"`
+			}{query.Source, entry.Partition, json.RawMessage(entry.Key), entry.Value, int64(entry.Written)})
+			if err == nil {
+				_, err = out.Write(line)
+			}
+			return err
+		}); err != nil {
+			break
+		}
+	}
+	return printed, cmp.Or(err, out.Flush())
+}

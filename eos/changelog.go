@@ -1,0 +1,51 @@
+package eos
+
+import (
+	"context"
+
+	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/state"
+)
+
+// changelog connects one store to Kafka. It implements [state.Changelog].
+type changelog struct {
+	*memory
+	id     client.Partition
+	source string
+
+	low, end int64 // As of the latest call of End.
+}
+
+func (c *changelog) Layout(ctx context.Context) (state.Layout, error) {
+	topic, exists, err := c.cluster.Describe(ctx, c.id.Topic)
+	if err != nil {
+		return state.Layout{}, err
+	}
+	if !exists {
+		return state.Layout{}, state.Refusef("it has been deleted, and the state with it; to go on without that state, " +
+			"set the group's offsets with another tool, or choose another RELAY_GROUP")
+	}
+	partitions, err := c.SourcePartitions()
+	if err != nil {
+		return state.Layout{}, err
+	}
+	return state.Layout{ID: topic.ID, Partitions: topic.Partitions}, checkFit(topic, c.source, partitions)
+}
+
+func (c *changelog) SourcePartitions() (int32, error) { return c.cluster.Partitions(c.source) }
+
+func (c *changelog) End(ctx context.Context) (end int64, err error) {
+	c.low, c.end, err = c.cluster.Range(ctx, c.id)
+	return c.end, err
+}
+
+func (c *changelog) Read(ctx context.Context, from int64, reader state.Reader) error {
+	from = max(from, c.low) // If that passes over a record that mattered, the digest shows it.
+	if c.end-from > longRestore {
+		if err := c.restores.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer c.restores.Release(1)
+	}
+	return c.settings.ReadChangelog(ctx, c.Group, c.id, from, reader, &c.background, c.log)
+}

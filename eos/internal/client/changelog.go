@@ -1,0 +1,59 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/eosrelay/relay/eos/internal/state"
+)
+
+// changelogReading overrides what a user may have tuned for the source, which could make a restore crawl or wait.
+var changelogReading = properties{
+	"group.protocol":             "classic",
+	"fetch.min.bytes":            "1",
+	"fetch.wait.max.ms":          "100",
+	"fetch.queue.backoff.ms":     "5",
+	"fetch.error.backoff.ms":     "100",
+	"fetch.message.max.bytes":    "1048576",
+	"queued.min.messages":        "20000",
+	"queued.max.messages.kbytes": "4096",
+}
+
+// ReadChangelog does the work of [state.Changelog.Read], with a consumer of its own that never joins the group.
+// Closing counts that consumer while it closes in the background.
+func (s Settings) ReadChangelog(
+	ctx context.Context, group string, p Partition, from int64, reader state.Reader, closing *sync.WaitGroup, log *slog.Logger,
+) error {
+	config := s.consumer(merge(changelogReading, properties{"group.id": group}))
+	delete(config, "group.remote.assignor")
+	delete(config, "max.partition.fetch.bytes")
+	consumer, err := newConsumer(config, log, nil)
+	if err != nil {
+		return fmt.Errorf("make a consumer: %w", err)
+	}
+	defer closing.Go(consumer.Close)
+	if err := consumer.Assign(Offsets{p: from}); err != nil {
+		return err
+	}
+	const pollWaitMs = 20
+	for err == nil && ctx.Err() == nil {
+		switch event := consumer.Handle.Poll(pollWaitMs).(type) {
+		case *kafka.Message:
+			err = reader.Record(int64(event.TopicPartition.Offset), state.Pair{Name: string(event.Key), Value: event.Value})
+		case kafka.PartitionEOF:
+			err = reader.Reached(int64(event.Offset))
+		case kafka.Error:
+			if code := event.Code(); code != kafka.ErrTransport && code != kafka.ErrResolve && code != kafka.ErrTimedOut {
+				err = fmt.Errorf("read %q: %w", p.Topic, event)
+			}
+		case nil:
+			reader.Idle()
+		}
+	}
+	return cmp.Or(err, ctx.Err())
+}

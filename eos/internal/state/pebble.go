@@ -1,0 +1,191 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+
+	"github.com/eosrelay/relay/eos/internal/clock"
+)
+
+const (
+	// flushDelay bounds how much of the changelog a restart after SIGKILL has to read again.
+	flushDelay = 5 * time.Second
+	closeWait  = time.Second
+)
+
+// pebbleCopy implements [Copy]. It has no write-ahead log, since the changelog is one. So Pebble touches the disk
+// only in the background, where a failure breaks this copy and nothing else.
+type pebbleCopy struct {
+	db   *pebble.DB
+	path string
+	lock *pebble.Lock
+
+	broken  context.Context // Ends, with a cause, when Pebble has failed.
+	breaks  context.CancelCauseFunc
+	writing sync.WaitGroup // A write that is stalled outlives its call.
+
+	mu     sync.Mutex
+	flush  *time.Timer // Not nil while there are writes that only memory has.
+	closed bool
+}
+
+func (d *Disk) openCopy(path string, lock *pebble.Lock, existing bool) (Copy, error) {
+	c := &pebbleCopy{path: path, lock: lock}
+	c.broken, c.breaks = context.WithCancelCause(context.Background())
+	options := &pebble.Options{
+		FS: d.fs, Lock: lock, Cache: d.blocks, DisableWAL: true, ErrorIfNotExists: existing,
+		MemTableSize: d.memtable, MaxOpenFiles: 200,
+		// Reads are point look-ups behind a filter, so more files in the first level cost less than merging them early.
+		L0CompactionThreshold: 8, L0StopWritesThreshold: 64,
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		Logger:             pebbleLogger{c},
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) { c.breaks(fmt.Errorf("%w: %w", ErrDamaged, info.Details)) },
+			BackgroundError: func(err error) {
+				c.breaks(err)
+				time.Sleep(100 * time.Millisecond) // Pebble tries again at once, for as long as the copy is open.
+			},
+		},
+	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels follow the first.
+	err := c.unlessBroken(context.Background(), func() (err error) {
+		c.db, err = pebble.Open(path, options)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// pebbleLogger turns what Pebble would exit for into the failure of one copy.
+type pebbleLogger struct{ copy *pebbleCopy }
+
+func (pebbleLogger) Infof(string, ...any)  {}
+func (pebbleLogger) Errorf(string, ...any) {}
+
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.copy.breaks(fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...)))
+	select {} // Pebble does not expect this to return.
+}
+
+// unlessBroken makes a call that can stall, and gives up on it if the copy breaks or ctx ends.
+func (c *pebbleCopy) unlessBroken(ctx context.Context, call func() error) error {
+	if err := context.Cause(c.broken); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	c.writing.Go(func() {
+		defer func() {
+			if cause := recover(); cause != nil { // Pebble trusts some of what it reads from its files.
+				done <- fmt.Errorf("%w: %v", ErrDamaged, cause)
+			}
+		}()
+		done <- call()
+	})
+	select {
+	case err := <-done:
+		return err
+	case <-c.broken.Done():
+		return context.Cause(c.broken)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *pebbleCopy) Get(name string) ([]byte, error) {
+	value, closer, err := c.db.Get([]byte(name))
+	switch {
+	case errors.Is(err, pebble.ErrNotFound):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return bytes.Clone(value), closer.Close()
+}
+
+func (c *pebbleCopy) Write(ctx context.Context, pairs []Pair) error {
+	batch := c.db.NewBatch()
+	for _, p := range pairs {
+		var err error
+		if p.Value == nil {
+			err = batch.Delete([]byte(p.Name), nil)
+		} else {
+			err = batch.Set([]byte(p.Name), p.Value, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := c.unlessBroken(ctx, func() error { return errors.Join(batch.Commit(pebble.NoSync), batch.Close()) }); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.flush == nil {
+		c.flush = time.AfterFunc(flushDelay, c.flushInBackground)
+	}
+	return nil
+}
+
+func (c *pebbleCopy) flushInBackground() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.flush = nil; !c.closed {
+		c.writing.Go(func() { _, _ = c.db.AsyncFlush() }) // A failure comes as a background error.
+	}
+}
+
+func (c *pebbleCopy) Scan(from string, visit func(Pair) bool) error {
+	iterator, err := c.db.NewIter(&pebble.IterOptions{LowerBound: []byte(from)})
+	if err != nil {
+		return err
+	}
+	for more := iterator.First(); more; more = iterator.Next() {
+		if !visit(Pair{Name: string(iterator.Key()), Value: iterator.Value()}) {
+			break
+		}
+	}
+	if err := iterator.Close(); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
+}
+
+func (c *pebbleCopy) Close() { c.release(true) }
+
+func (c *pebbleCopy) Destroy() { c.release(false) }
+
+// release ignores errors: whatever is left behind is checked before it is used. It waits only briefly, since a
+// broken copy may never close.
+func (c *pebbleCopy) release(keep bool) {
+	c.mu.Lock()
+	if c.closed = true; c.flush != nil {
+		c.flush.Stop()
+	}
+	c.mu.Unlock()
+	if !keep {
+		_ = os.RemoveAll(c.path) // First, so that it is gone even if it never closes.
+	}
+	clock.WaitAtMost(closeWait, func() {
+		c.writing.Wait()
+		if keep && c.broken.Err() == nil {
+			if flushed, err := c.db.AsyncFlush(); err == nil {
+				select {
+				case <-flushed:
+				case <-c.broken.Done():
+				}
+			}
+		}
+		_ = c.db.Close()
+		_ = c.lock.Close()
+	})
+}

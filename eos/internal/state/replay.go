@@ -1,0 +1,132 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const (
+	replayBatchBytes = 256 << 10
+	// shortTail is how many records are always worth a look-up each, to keep the digest without reading everything.
+	shortTail        = 100_000
+	progressInterval = 2 * time.Second
+)
+
+var errReplayed = errors.New("the replay is complete")
+
+// replayer brings a local copy up to the changelog's end. It implements [Reader].
+type replayer struct {
+	*Store
+	ctx       context.Context
+	held      *Digest // That of the copy with pending applied, or nil if it takes a scan to know.
+	want      *Digest // Nil if there is no mark.
+	from, end int64
+	matches   bool
+
+	pending      []Pair
+	pendingBytes int
+	recent       map[string][]byte // The pending pairs by name, while held is kept.
+
+	records       int64
+	began, logged time.Time
+}
+
+// replay reads from the copy's position on, and reports whether the copy then has the wanted digest.
+func (s *Store) replay(ctx context.Context, held, want *Digest, end int64) (matches bool, err error) {
+	r := &replayer{Store: s, ctx: ctx, want: want, from: s.position, end: end, began: time.Now(), logged: time.Now()}
+	if held != nil && end-s.position <= max(shortTail, held.Entries/8) {
+		r.held, r.recent = new(*held), map[string][]byte{}
+	}
+	if s.position < end {
+		err = s.Changelog.Read(ctx, s.position, r)
+	} else {
+		err = r.Reached(end)
+	}
+	if !errors.Is(err, errReplayed) {
+		return false, err
+	}
+	if r.matches {
+		s.Log.Info("state restored", "records", r.records, "from", r.from, "entries", want.Entries,
+			"took", time.Since(r.began).Round(time.Millisecond).String())
+	}
+	return r.matches, nil
+}
+
+func (r *replayer) Record(offset int64, p Pair) error {
+	if offset < r.position { // The client may repeat itself.
+		return nil
+	}
+	if offset >= r.end {
+		return r.Reached(r.end)
+	}
+	if _, err := Decode(p); err != nil {
+		return err
+	}
+	if err := CheckOwner(p.Name, r.Group, r.Source); err != nil {
+		return err
+	}
+	if r.held != nil {
+		before, isRecent := r.recent[p.Name]
+		if !isRecent {
+			var err error
+			if before, err = r.copy.Get(p.Name); err != nil {
+				return r.failed(err)
+			}
+		}
+		r.held.replace(p.Name, before, p.Value)
+		r.recent[p.Name] = p.Value
+	}
+	r.pending, r.position = append(r.pending, p), offset+1
+	r.records++
+	if r.pendingBytes += len(p.Name) + len(p.Value); r.pendingBytes < replayBatchBytes {
+		return nil
+	}
+	r.Idle()
+	return r.flush()
+}
+
+func (r *replayer) flush() error {
+	err := r.write(r.ctx, r.pending, r.held)
+	clear(r.pending)
+	clear(r.recent)
+	r.pending, r.pendingBytes = r.pending[:0], 0
+	return err
+}
+
+// Reached ends the replay at the true end. Before that, something else has a transaction open in the changelog, and
+// the replay ends only if the digest proves that nothing of ours lies behind it.
+func (r *replayer) Reached(offset int64) error {
+	r.position = max(r.position, min(offset, r.end))
+	if err := r.flush(); err != nil {
+		return err
+	}
+	if r.want != nil && r.held == nil {
+		digest, err := r.digest(r.ctx)
+		if err != nil {
+			return err
+		}
+		r.held, r.recent = &digest, map[string][]byte{}
+		if err := r.flush(); err != nil {
+			return err
+		}
+	}
+	if r.matches = r.want != nil && *r.held == *r.want; r.matches || offset >= r.end {
+		return errReplayed
+	}
+	return nil
+}
+
+// Idle logs the progress when that is due.
+func (r *replayer) Idle() {
+	if time.Since(r.logged) < progressInterval {
+		return
+	}
+	r.logged = time.Now()
+	done, left := float64(r.position-r.from)/float64(r.end-r.from), "unknown"
+	if done > 0 {
+		left = time.Duration(float64(time.Since(r.began)) * (1 - done) / done).Round(time.Second).String()
+	}
+	r.Log.Info("restoring state", "done", fmt.Sprintf("%.0f%%", 100*done), "records", r.records, "left", left)
+}

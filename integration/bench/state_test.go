@@ -1,0 +1,100 @@
+//go:build kafka
+
+package bench
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/eosrelay/relay/integration/internal/checker"
+	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+// BenchmarkState builds five million keys of state, and then restores it: cold, and after SIGKILL in mid-flow.
+func BenchmarkState(b *testing.B) {
+	const keys, partitions, rounds, sampleEvery = 5_000_000, 6, 3, 100
+	p := harness.NewPipeline(b, harness.StartKafka(b, 1, nil))
+	p.Create(p.Source, partitions, nil)
+	p.Create(p.Target, partitions, nil)
+	// Each state is 100 bytes of JSON. One key in a hundred has outputs, so that the checker's memory suffices.
+	p.Settings = p.With(harness.Settings{
+		"STATE_KEY": ".key", "INSTANCE_ID": "only", "STATE_DIR": b.TempDir(), "CONSUMER_SESSION_TIMEOUT_MS": "",
+		"MAPPING": `.state = {n: (.state.n + 1), pad: .value.pad} | if .value.show then .value = .state.n else .topic = false end`,
+	})
+	var sampled []*kgo.Record
+	next := 0
+	produce := func(n int) {
+		records := make([]*kgo.Record, n)
+		for i := range records {
+			key := next * 7919 % keys // In no order, as real keys come.
+			records[i] = &kgo.Record{
+				Key:   fmt.Appendf(nil, "customer-%d", key),
+				Value: fmt.Appendf(nil, `{"show":%t,"pad":"%s"}`, key%sampleEvery == 0, randomText(84)),
+			}
+			if next++; key%sampleEvery == 0 {
+				sampled = append(sampled, records[i])
+			}
+		}
+		p.Produce(records...)
+	}
+	for range keys / 100_000 {
+		produce(100_000)
+	}
+	relay := p.Start()
+	for lag, last := int64(keys), int64(keys+1); lag > 0; last = lag {
+		harness.Await(b, "progress", func() bool {
+			time.Sleep(500 * time.Millisecond)
+			lag, _ = p.Lag()
+			return lag < min(last, keys)
+		})
+	}
+	peakMB := relay.Usage().PeakMemoryMB
+
+	// The time until every partition has committed a record that was waiting when the process started.
+	restart := func(changes harness.Settings) float64 {
+		produce(1000)
+		p.Settings = p.With(changes)
+		began := time.Now()
+		relay = p.Start()
+		p.AwaitCaughtUp()
+		peakMB = max(peakMB, relay.Usage().PeakMemoryMB)
+		return time.Since(began).Seconds()
+	}
+	var cold, warm []float64
+	for range rounds {
+		produce(200_000)
+		p.AwaitCaughtUp()
+		relay.Kill()
+		warm = append(warm, restart(nil))
+		require.NotContains(b, relay.Log(), `"from":0,`)
+
+		relay.Stop()
+		cold = append(cold, keys/restart(harness.Settings{"STATE_DIR": b.TempDir()}))
+		require.Equal(b, partitions, strings.Count(relay.Log(), `"from":0,`))
+	}
+	relay.Stop()
+
+	counts := map[string]int{}
+	require.NoError(b, checker.Check(sampled, p.Read(p.Target), func(r *kgo.Record) []checker.Want {
+		counts[string(r.Key)]++
+		return []checker.Want{{Topic: p.Target, Key: r.Key, Value: fmt.Appendf(nil, "%d", counts[string(r.Key)])}}
+	}).Err())
+	b.ReportMetric(float64(peakMB), "peak-MB")
+	report(b, "cold-entries/s", cold)
+	report(b, "warm-s", warm)
+}
+
+// randomText does not compress away.
+func randomText(length int) []byte {
+	text := make([]byte, length)
+	for i := range text {
+		text[i] = 'a' + byte(rand.IntN(26))
+	}
+	return text
+}

@@ -1,0 +1,68 @@
+package jq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/eosrelay/relay/mapping"
+)
+
+// Keyer computes a record's state key or dedupe id with a jq program. It is safe for concurrent use.
+type Keyer struct {
+	*program
+	codec        mapping.Codec
+	what         string
+	ignoresValue bool
+}
+
+// pathBesideValue matches a program that is only a path into the key, the headers or the position.
+var pathBesideValue = regexp.MustCompile(`^\.(key|headers|source|timestamp)(\.\w+|\."[^"\\]*"|\["[^"\\]*"\])*$`)
+
+// NewKeyer compiles a program over the envelope, which must give one result that is not null. What names that result
+// in errors, as in "state key".
+func NewKeyer(what, text string, options Options) (*Keyer, error) {
+	p, err := compile(text, options.Vars)
+	if err != nil {
+		return nil, err
+	}
+	text = strings.TrimSpace(text)
+	return &Keyer{
+		program: p, codec: options.Codec, what: fmt.Sprintf("the %s (%.80s)", what, text),
+		ignoresValue: pathBesideValue.MatchString(text),
+	}, nil
+}
+
+// Key implements [mapping.Keyer].
+func (k *Keyer) Key(ctx context.Context, r mapping.Record) (key string, err error) {
+	if k.ignoresValue {
+		r.Value = nil // So that a copy is not parsed, and a mapped value not twice.
+	}
+	envelope, err := k.codec.Open(r)
+	if err != nil {
+		return "", err
+	}
+	var results []any
+	err = k.timed(ctx, func(ctx context.Context) error {
+		results = nil
+		return k.run(ctx, envelope.Fields(), func(result any) error {
+			if results = append(results, result); len(results) > 1 {
+				return &mapping.BadRecordError{Err: errors.New("it gives more than one result")}
+			}
+			return nil
+		})
+	})
+	switch _, isBad := errors.AsType[*mapping.BadRecordError](err); {
+	case err != nil && !isBad:
+		return "", err
+	case err == nil && (len(results) == 0 || results[0] == nil):
+		return "", &mapping.BadRecordError{Stage: mapping.StageMap, Err: fmt.Errorf("%s is null", k.what)}
+	case err == nil:
+		if key, err = mapping.KeyOf(results[0]); err == nil {
+			return key, nil
+		}
+	}
+	return "", &mapping.BadRecordError{Stage: mapping.StageMap, Err: fmt.Errorf("%s: %w", k.what, err)}
+}

@@ -1,0 +1,84 @@
+package jq
+
+import (
+	"slices"
+
+	"github.com/itchyny/gojq"
+)
+
+// SetsState reports whether the program visibly assigns to .state.
+func (m *Mapper) SetsState() bool { return setsState(m.query) }
+
+// DiscardsState reports whether the program visibly assigns to .state, and then passes the envelope through a select
+// or builds a new result without it. A change that no result carries is not stored.
+func (m *Mapper) DiscardsState() bool { return discardsState(m.query) }
+
+// alternatives returns the parts of q that each get q's input and give q's results. An if without else has a nil one.
+func alternatives(q *gojq.Query) []*gojq.Query {
+	switch {
+	case q.Op == gojq.OpComma:
+		return []*gojq.Query{q.Left, q.Right}
+	case q.Term == nil || len(q.Term.SuffixList) > 0:
+		return nil
+	case q.Term.Type == gojq.TermTypeQuery:
+		return []*gojq.Query{q.Term.Query}
+	case q.Term.Type == gojq.TermTypeIf:
+		branches := []*gojq.Query{q.Term.If.Then, q.Term.If.Else}
+		for _, branch := range q.Term.If.Elif {
+			branches = append(branches, branch.Then)
+		}
+		return branches
+	}
+	return nil
+}
+
+// stages returns the parts of a pipe that the envelope flows through, which leaves out the source of an "as".
+func stages(q *gojq.Query) []*gojq.Query {
+	switch {
+	case q.Op != gojq.OpPipe:
+		return []*gojq.Query{q}
+	case len(q.Patterns) > 0:
+		return stages(q.Right)
+	}
+	return append(stages(q.Left), stages(q.Right)...)
+}
+
+func setsState(q *gojq.Query) bool {
+	return q != nil && slices.ContainsFunc(stages(q), func(stage *gojq.Query) bool {
+		if gojq.OpAssign <= stage.Op && stage.Op <= gojq.OpUpdateAlt {
+			field, _ := firstField(stage.Left)
+			return field == "state"
+		}
+		return slices.ContainsFunc(alternatives(stage), setsState)
+	})
+}
+
+func discardsState(q *gojq.Query) bool {
+	if q == nil {
+		return false
+	}
+	set := false
+	for _, stage := range stages(q) {
+		if set && mayDropState(stage) || slices.ContainsFunc(alternatives(stage), discardsState) {
+			return true
+		}
+		set = set || setsState(stage)
+	}
+	return false
+}
+
+func mayDropState(q *gojq.Query) bool {
+	return q != nil && slices.ContainsFunc(stages(q), func(stage *gojq.Query) bool {
+		switch t := stage.Term; {
+		case stage.Op == gojq.OpComma: // One result that carries the change is enough.
+			return mayDropState(stage.Left) && mayDropState(stage.Right)
+		case t != nil && t.Type == gojq.TermTypeFunc:
+			return t.Func.Name == "select" || t.Func.Name == "empty"
+		case t != nil && t.Type == gojq.TermTypeObject:
+			return !slices.ContainsFunc(t.Object.KeyVals, func(entry *gojq.ObjectKeyVal) bool {
+				return entry.Key == "state" || entry.Key == "$state" || entry.KeyString != nil && entry.KeyString.Str == "state"
+			})
+		}
+		return slices.ContainsFunc(alternatives(stage), mayDropState)
+	})
+}

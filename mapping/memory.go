@@ -1,0 +1,114 @@
+package mapping
+
+import (
+	"context"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// A Keyer computes the key under which a record's state, or its id, is remembered.
+type Keyer interface {
+	// Key returns a text that is the same for two records only if their keys are. [KeyOf] makes one from a JSON
+	// value. Its errors mean the same as those of [Mapper.Map].
+	Key(ctx context.Context, r Record) (string, error)
+}
+
+// KeyOf returns v as compact JSON with sorted fields, so that 7 and "7" are different keys.
+func KeyOf(v any) (string, error) {
+	text, err := encodeJSON(v)
+	// Encoding replaces bytes that are not UTF-8, which would make different keys the same.
+	if err == nil && strings.Contains(string(text), `\ufffd`) {
+		text, err = encodeJSON(withBytesShown(v))
+	}
+	return string(text), err
+}
+
+func withBytesShown(v any) any {
+	switch v := v.(type) {
+	case string:
+		if !utf8.ValidString(v) {
+			return showBase64([]byte(v))
+		}
+	case []any:
+		shown := make([]any, len(v))
+		for i, item := range v {
+			shown[i] = withBytesShown(item)
+		}
+		return shown
+	case map[string]any:
+		shown := make(map[string]any, len(v))
+		for name, item := range v {
+			shown[name] = withBytesShown(item)
+		}
+		return shown
+	}
+	return v
+}
+
+// The name of a memory entry is one of these, followed by a [Keyer]'s key.
+const (
+	// StatePrefix starts the name of a key's state.
+	StatePrefix = "s:"
+	// SeenPrefix starts the name of an id that has been seen.
+	SeenPrefix = "d:"
+)
+
+// Entry is what a partition remembers under one name.
+type Entry struct {
+	// Value is JSON. Nil means that there is no entry.
+	Value []byte
+	// Written is when, in the partition's record time.
+	Written Clock
+}
+
+// Change sets an entry, or deletes it if its value is nil.
+type Change struct {
+	Name string
+	Entry
+}
+
+// Memory is what the earlier records of one source partition have left.
+type Memory interface {
+	// Get returns the zero Entry if there is none.
+	Get(name string) (Entry, error)
+}
+
+// Clock is a partition's record time, in milliseconds since 1970: the latest timestamp that it has seen. Entries
+// expire by it, so whoever reads the partition again decides the same. It starts at 0.
+type Clock int64
+
+// After returns the clock once it has seen r. A timestamp ahead of the wall clock does not move it, or one record
+// from the year 2100 would expire everything.
+func (c Clock) After(r *Record) Clock {
+	if r.Timestamp.IsZero() || Clock(r.Timestamp.UnixMilli()) <= c || r.Timestamp.After(time.Now()) {
+		return c
+	}
+	return Clock(r.Timestamp.UnixMilli())
+}
+
+// stamp returns when r's changes count as written, given the clock after r. If r could not move the clock, that may be
+// far behind, and its changes must not expire as soon as it catches up.
+func (c Clock) stamp(r *Record) Clock {
+	if r.Timestamp.IsZero() && c == 0 || Clock(r.Timestamp.UnixMilli()) > c {
+		return max(c, Clock(time.Now().UnixMilli()))
+	}
+	return c
+}
+
+// Lifetimes says how long entries are kept after they were written. Zero is for ever.
+type Lifetimes struct {
+	State, Seen time.Duration
+}
+
+// Expired reports whether an entry of this name, written then, is forgotten by now.
+func (l Lifetimes) Expired(name string, written, now Clock) bool {
+	var lifetime time.Duration
+	switch {
+	case strings.HasPrefix(name, StatePrefix):
+		lifetime = l.State
+	case strings.HasPrefix(name, SeenPrefix):
+		lifetime = l.Seen
+	}
+	return lifetime > 0 && int64(now-written) > lifetime.Milliseconds()
+}
