@@ -105,11 +105,11 @@ func TestChangelogHasEachKeyOncePerTransactionAndRealTombstones(t *testing.T) {
 }
 
 func TestLocalCopyNeverChangesAResult(t *testing.T) {
-	damage := func(suffix string, change func([]byte) []byte) func(*testing.T, string) {
+	damage := func(part string, change func([]byte) []byte) func(*testing.T, string) {
 		return func(t *testing.T, dir string) {
 			damaged := 0
 			require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-				if err != nil || entry.IsDir() || !strings.Contains(entry.Name(), suffix) {
+				if err != nil || entry.IsDir() || !strings.Contains(entry.Name(), part) || strings.HasPrefix(entry.Name(), "marker.") {
 					return err
 				}
 				data, err := os.ReadFile(path)
