@@ -2,8 +2,11 @@ package eos
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/eosrelay/relay/eos/internal/client"
+	"github.com/eosrelay/relay/eos/internal/clock"
 	"github.com/eosrelay/relay/eos/internal/state"
 )
 
@@ -17,13 +20,25 @@ type changelog struct {
 }
 
 func (c *changelog) Layout(ctx context.Context) (state.Layout, error) {
+	const propagation = 2 * time.Second
+	layout, err := c.askLayout(ctx)
+	if _, refused := errors.AsType[*state.Refusal](err); !refused {
+		return layout, err
+	}
+	// A refusal ends the process, so it must not rest on one broker that has not heard of a change yet.
+	if !clock.Sleep(ctx, propagation) {
+		return layout, ctx.Err()
+	}
+	return c.askLayout(ctx)
+}
+
+func (c *changelog) askLayout(ctx context.Context) (state.Layout, error) {
 	topic, exists, err := c.cluster.Describe(ctx, c.id.Topic)
 	if err != nil {
 		return state.Layout{}, err
 	}
 	if !exists {
-		return state.Layout{}, state.Refusef("it has been deleted, and the state with it; to go on without that state, " +
-			"set the group's offsets with another tool, or choose another RELAY_GROUP")
+		return state.Layout{}, state.Refusef("it has been deleted, and the state with it; " + state.WayOut)
 	}
 	partitions, err := c.SourcePartitions()
 	if err != nil {

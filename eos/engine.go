@@ -37,7 +37,7 @@ var tradeOffs = map[Guarantee]string{
 	ExactlyOnce: "",
 	AtLeastOnce: "a crash or a rebalance can duplicate outputs",
 	AtMostOnce:  "a crash or a failed write loses outputs",
-	AutoCommit:  "a crash can both lose and duplicate outputs",
+	AutoCommit:  "a crash can both lose and duplicate outputs, and a partition that stops loses what was polled",
 }
 
 // Engine is one instance of a pipeline.
@@ -148,13 +148,14 @@ func (in *instance) run(parent context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if in.shared.Step.Remembers() {
-		if err := in.persist(ctx, func() (err error) {
-			in.memory, err = in.prepareMemory(ctx, sources)
-			return err
-		}); err != nil {
-			return err
+	if err := in.persist(ctx, func() (err error) {
+		if !in.shared.Step.Remembers() {
+			return in.checkStateless(ctx, sources)
 		}
+		in.memory, err = in.prepareMemory(ctx, sources)
+		return err
+	}); err != nil {
+		return err
 	}
 	if err := in.persist(ctx, func() error { return in.settleStart(ctx, sources) }); err != nil {
 		return err

@@ -47,6 +47,9 @@ func (in *instance) prepareMemory(ctx context.Context, sources []client.Topic) (
 			changelog, err = in.createChangelog(ctx, name, source)
 		}
 		if err == nil {
+			err = in.checkNamesakes(ctx, changelog)
+		}
+		if err == nil {
 			err = in.catalog.require(ctx, name, nil)
 		}
 		if err != nil {
@@ -113,8 +116,8 @@ func checkFit(changelog client.Topic, source string, partitions int32) error {
 			"state; to go on with those keys beginning anew, raise the changelog to %[2]d partitions; to rebuild all "+
 			"state from the source, choose another RELAY_GROUP", source, partitions, changelog.Name, changelog.Partitions)
 	case changelog.Partitions > partitions:
-		return state.Refusef("%q has %d partitions and its changelog %q has %d, so it was made for another topic; "+
-			"delete it, or choose another RELAY_GROUP", source, partitions, changelog.Name, changelog.Partitions)
+		return state.Refusef("%q has %d partitions and its changelog %q has %d; if the source was to be raised too, "+
+			"do that, and else choose another RELAY_GROUP", source, partitions, changelog.Name, changelog.Partitions)
 	}
 	return nil
 }

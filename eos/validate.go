@@ -84,6 +84,8 @@ func (c Config) validate(hasMapper bool) error {
 	m.addIf(c.CommitInterval < 0, "RELAY_COMMIT_INTERVAL", "cannot be negative")
 	m.addIf(c.CommitRate < 0, "RELAY_COMMIT_RATE", "cannot be negative")
 	m.addIf(c.CommitMaxRecords < 0, "RELAY_COMMIT_MAX_RECORDS", "cannot be negative")
+	m.addIf(c.Guarantee == AutoCommit && (c.OnError == Stop || c.MaxConsecutiveErrors > 0), "RELAY_GUARANTEE",
+		"auto-commit cannot stop at a bad record, since it commits whatever was polled")
 	c.checkMemory(&m, hasMapper)
 	return errors.Join(m...)
 }

@@ -18,6 +18,7 @@ func TestMistakesAreRefusedBeforeDialling(t *testing.T) {
 		return func(c *Config) { c.Properties = map[string]string{name: value} }
 	}
 	for want, change := range map[string]func(*Config){
+		"auto-commit cannot stop":                              func(c *Config) { c.Guarantee, c.OnError = AutoCommit, Stop },
 		"RELAY_TARGET_TOPIC: is required":                      func(c *Config) { c.TargetTopic = "" },
 		`RELAY_DLQ_TOPIC: "in" is also a source`:               func(c *Config) { c.DeadLetterTopic = "in" },
 		`RELAY_GROUP: the dead-letter topic is named after it`: func(c *Config) { c.Group = "a b" },

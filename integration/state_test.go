@@ -241,10 +241,12 @@ func TestStateThatCannotBeTrustedIsRefused(t *testing.T) {
 		"another owner": {func(p *harness.Pipeline) {
 			p.Produce(&kgo.Record{Topic: p.Changelog(), Key: []byte("o:other/topic"), Value: []byte("1 0 {}")})
 		}, 1, `belongs to the group and topic "other/topic"`},
-		"not compacted":    {func(p *harness.Pipeline) { p.Set(p.Changelog(), "cleanup.policy", "delete") }, 2, "set it to compact"},
-		"partitions added": {func(p *harness.Pipeline) { p.AddPartitions(p.Source, 2) }, 2, "raise the changelog to 2 partitions"},
-		"at-least-once":    {func(p *harness.Pipeline) { p.Settings["GUARANTEE"] = "at-least-once" }, 2, "need exactly-once"},
-		"skip-batch":       {func(p *harness.Pipeline) { p.Settings["ON_ERROR"] = "skip-batch" }, 2, "does not go with state"},
+		"not compacted":       {func(p *harness.Pipeline) { p.Set(p.Changelog(), "cleanup.policy", "delete") }, 2, "set it to compact"},
+		"partitions added":    {func(p *harness.Pipeline) { p.AddPartitions(p.Source, 2) }, 2, "raise the changelog to 2 partitions"},
+		"state left off":      {func(p *harness.Pipeline) { p.Settings["STATE_KEY"], p.Settings["MAPPING"] = "", "." }, 2, "the group has state"},
+		"state key forgotten": {func(p *harness.Pipeline) { p.Settings["STATE_KEY"] = "" }, 2, "RELAY_STATE_KEY: is required"},
+		"at-least-once":       {func(p *harness.Pipeline) { p.Settings["GUARANTEE"] = "at-least-once" }, 2, "need exactly-once"},
+		"skip-batch":          {func(p *harness.Pipeline) { p.Settings["ON_ERROR"] = "skip-batch" }, 2, "does not go with state"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := summing(t)
@@ -256,6 +258,24 @@ func TestStateThatCannotBeTrustedIsRefused(t *testing.T) {
 			assert.Len(t, p.Read(p.Target), 1)
 		})
 	}
+}
+
+func TestPipelineThatArrivesAtAnothersChangelogTouchesNothing(t *testing.T) {
+	p := bare(t)
+	namesake := p.Group + "-topic"
+	p.Source = "x-" + namesake
+	p.Settings = p.With(settings{"SOURCE_TOPICS": p.Source, "STATE_KEY": ".key", "MAPPING": ".state += .value | .value = .state"})
+	for _, topic := range []string{p.Source, p.Target, namesake} {
+		p.Create(topic, 2, nil)
+	}
+	p.ProduceTo(0, keyed("a=1")...)
+	p.RunUntilEnd(0)
+
+	p.ProduceTo(1, &kgo.Record{Topic: namesake, Key: []byte("z"), Value: []byte("1")})
+	assert.Contains(t, p.RunUntilEnd(2, settings{"GROUP": p.Group + "-x", "SOURCE_TOPICS": namesake}).Log(), "arrive at the same name")
+	p.ProduceTo(1, keyed("b=1")...)
+	p.RunUntilEnd(0)
+	p.Verify(inTurn(p, "1"))
 }
 
 func TestWayOutOfARefusalBeginsWithoutState(t *testing.T) {
@@ -323,7 +343,7 @@ func TestExpiryRunsOnRecordTimeAndReallyDeletes(t *testing.T) {
 	}
 	p.Verify(inTurn(p, "1", "2", "4", "-", "9", "10", "-", "16", "42"))
 
-	p.Produce(aged(time.Hour, "c=64")...)
+	p.Produce(append(aged(6*time.Hour, "expired-in-its-own-batch=128"), aged(time.Hour, "c=64")...)...)
 	p.RunUntilEnd(0)
 	assert.ElementsMatch(t, []string{`s:"c"`, "d:64", `s:"future"`, "d:4"}, liveNames(p))
 }
@@ -349,7 +369,6 @@ func TestMistakesWithStateAreWarnedOf(t *testing.T) {
 	for warning, with := range map[string]settings{
 		"throw that change away": {"STATE_KEY": ".key", "MAPPING": ".state.n += 1 | select(.state.n > 2)"},
 		"is not .key":            {"STATE_KEY": ".value.customer", "MAPPING": ".state += 1"},
-		"state is off":           {"MAPPING": ".state += 1"},
 	} {
 		assert.Contains(t, harness.Run(t, 0, with, "", "map").Log(), warning)
 	}

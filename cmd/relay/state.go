@@ -28,7 +28,7 @@ func (p *process) stateCommand() *cobra.Command {
 		Short: "Print one key's state, from each partition that has it",
 		Long: "Print one key's state, from each partition that has it, or exit 1 if none has.\n" +
 			`KEY is a string, or else JSON: 7 finds both "7" and 7.`,
-		Args: cobra.ExactArgs(1),
+		Args: exactlyOne("key"),
 		RunE: func(command *cobra.Command, args []string) error {
 			printed, err := p.printState(command.Context(), keysMeantBy(args[0]))
 			if err == nil && printed == 0 {

@@ -10,16 +10,20 @@ import (
 	"github.com/eosrelay/relay/mapping"
 )
 
+func exactlyOne(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usagef("want one %s, got %d arguments", what, len(args))
+		}
+		return nil
+	}
+}
+
 // topicArgs is what the commands that work on one topic share.
 type topicArgs struct{ format string }
 
 func (a *topicArgs) addTo(command *cobra.Command) {
-	command.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return usagef("want one topic, got %d arguments", len(args))
-		}
-		return nil
-	}
+	command.Args = exactlyOne("topic")
 	command.Flags().StringVar(&a.format, "format", "",
 		"the values' `FORMAT`: json, text or bytes (default: the one that the settings give this topic)")
 }

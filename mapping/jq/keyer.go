@@ -4,8 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/itchyny/gojq"
 
 	"github.com/eosrelay/relay/mapping"
 )
@@ -21,12 +26,38 @@ type Keyer struct {
 // pathBesideValue matches a program that is only a path into the key, the headers or the position.
 var pathBesideValue = regexp.MustCompile(`^\.(key|headers|source|timestamp)(\.\w+|\."[^"\\]*"|\["[^"\\]*"\])*$`)
 
+var (
+	surrogatePair = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`) // Or an escaped backslash.
+	surrogate     = regexp.MustCompile(`(?i)\\ud[89a-f]`)
+)
+
+func isConstant(q *gojq.Query) bool {
+	if _, isText := constantText(q); isText || q.Term == nil {
+		return isText
+	}
+	return slices.Contains([]gojq.TermType{gojq.TermTypeNull, gojq.TermTypeTrue, gojq.TermTypeFalse, gojq.TermTypeNumber}, q.Term.Type)
+}
+
+// isNull is also true of a compound key all of whose parts are missing, under which every such record would meet.
+func isNull(v any) bool {
+	switch v := v.(type) {
+	case []any:
+		return len(v) > 0 && !slices.ContainsFunc(v, func(part any) bool { return !isNull(part) })
+	case map[string]any:
+		return isNull(slices.Collect(maps.Values(v)))
+	}
+	return v == nil
+}
+
 // NewKeyer compiles a program over the envelope, which must give one result that is not null. What names that result
 // in errors, as in "state key".
 func NewKeyer(what, text string, options Options) (*Keyer, error) {
 	p, err := compile(text, options.Vars)
 	if err != nil {
 		return nil, err
+	}
+	if isConstant(p.query) {
+		return nil, errors.New("is the same for every record; want jq over the envelope, such as .key or .value.id")
 	}
 	text = strings.TrimSpace(text)
 	return &Keyer{
@@ -57,10 +88,15 @@ func (k *Keyer) Key(ctx context.Context, r mapping.Record) (key string, err erro
 	switch _, isBad := errors.AsType[*mapping.BadRecordError](err); {
 	case err != nil && !isBad:
 		return "", err
-	case err == nil && (len(results) == 0 || results[0] == nil):
+	case err == nil && (len(results) == 0 || isNull(results[0])):
 		return "", &mapping.BadRecordError{Stage: mapping.StageMap, Err: fmt.Errorf("%s is null", k.what)}
 	case err == nil:
-		if key, err = mapping.KeyOf(results[0]); err == nil {
+		key, err = mapping.KeyOf(results[0])
+		// Decoding turns each of those into U+FFFD, so different keys would be taken for one.
+		if strings.ContainsRune(key, utf8.RuneError) && surrogate.Match(surrogatePair.ReplaceAll(r.Value, nil)) {
+			err = errors.New("it holds half of a UTF-16 surrogate pair")
+		}
+		if err == nil {
 			return key, nil
 		}
 	}

@@ -94,14 +94,21 @@ func TestKeysThatDifferStayDifferent(t *testing.T) {
 
 func TestUnusableKeysAreBadRecords(t *testing.T) {
 	for program, cause := range map[string]string{
-		`.value.none`: "the id (.value.none) is null", `empty`: "is null", `1, 2`: "more than one result", `.value.n.x`: "expected an object",
+		`.value.none`: "the id (.value.none) is null", `empty`: "is null", `[.value.x, {y: .value.y}]`: "is null", `.value.cut`: "surrogate", `1, 2`: "more than one result", `.value.n.x`: "expected an object",
 	} {
 		keyer, err := NewKeyer("id", program, Options{})
 		require.NoError(t, err)
-		_, err = keyer.Key(t.Context(), order(`{"n":1}`))
+		_, err = keyer.Key(t.Context(), order(`{"n":1,"cut":"\ud83d"}`))
 		var bad *mapping.BadRecordError
 		require.ErrorAs(t, err, &bad, program)
 		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func TestConstantKeyIsRefused(t *testing.T) {
+	for _, program := range []string{`true`, `1`, `"id"`} {
+		_, err := NewKeyer("id", program, Options{})
+		assert.ErrorContains(t, err, "the same for every record")
 	}
 }
 

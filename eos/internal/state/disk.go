@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	blockCacheBytes = 32 << 20
+	blockCacheBytes = 40 << 20
 	// memtableBytes is shared by the partitions. Each may fill a second memtable while its first is written.
-	memtableBytes                      = 48 << 20
+	memtableBytes                      = 36 << 20
 	minMemtableBytes, maxMemtableBytes = 1 << 20, 16 << 20
 	// minFreeBytes is the room that a copy wants before it opens, so that a full disk is a pause and not a loop.
 	minFreeBytes = 16 << 20
@@ -37,8 +37,8 @@ type Disk struct {
 // NewDisk returns a disk for up to so many partitions.
 func NewDisk(partitions int, log *slog.Logger) *Disk {
 	memtable := min(max(memtableBytes/max(partitions, 1), minMemtableBytes), maxMemtableBytes)
-	// Pebble counts memtables against the cache.
-	blocks := pebble.NewCache(int64(blockCacheBytes + memtable*partitions))
+	// Pebble counts both of a copy's memtables against the cache. With no room left, every read would go to disk.
+	blocks := pebble.NewCache(int64(blockCacheBytes + 2*memtable*partitions))
 	return &Disk{fs: vfs.Default, blocks: blocks, memtable: uint64(memtable), log: log}
 }
 

@@ -24,9 +24,10 @@ const (
 // pebbleCopy implements [Copy]. It has no write-ahead log, since the changelog is one. So Pebble touches the disk
 // only in the background, where a failure breaks this copy and nothing else.
 type pebbleCopy struct {
-	db   *pebble.DB
-	path string
-	lock *pebble.Lock
+	db     *pebble.DB
+	path   string
+	lock   *pebble.Lock
+	reader *pebble.Iterator // Serves the reads between two writes.
 
 	broken  context.Context // Ends, with a cause, when Pebble has failed.
 	breaks  context.CancelCauseFunc
@@ -55,6 +56,7 @@ func (d *Disk) openCopy(path string, lock *pebble.Lock, existing bool) (Copy, er
 			},
 		},
 	}
+	options.Experimental.ReadSamplingMultiplier = -1        // Else a read can wait for a lock that a broken copy never frees.
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels follow the first.
 	err := c.unlessBroken(context.Background(), func() (err error) {
 		c.db, err = pebble.Open(path, options)
@@ -79,9 +81,6 @@ func (l pebbleLogger) Fatalf(format string, args ...any) {
 
 // unlessBroken makes a call that can stall, and gives up on it if the copy breaks or ctx ends.
 func (c *pebbleCopy) unlessBroken(ctx context.Context, call func() error) error {
-	if err := context.Cause(c.broken); err != nil {
-		return err
-	}
 	done := make(chan error, 1)
 	c.writing.Go(func() {
 		defer func() {
@@ -101,15 +100,34 @@ func (c *pebbleCopy) unlessBroken(ctx context.Context, call func() error) error 
 	}
 }
 
-func (c *pebbleCopy) Get(name string) ([]byte, error) {
-	value, closer, err := c.db.Get([]byte(name))
-	switch {
-	case errors.Is(err, pebble.ErrNotFound):
-		return nil, nil
-	case err != nil:
+func (c *pebbleCopy) Get(name string) (value []byte, err error) {
+	if err := context.Cause(c.broken); err != nil {
+		return nil, err
+	}
+	if c.reader == nil {
+		// DB.Get passes over the last level's filters, so each new key, and nearly every id, would cost a disk block.
+		if c.reader, err = c.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+			return nil, err
+		}
+	}
+	if c.reader.SeekPrefixGE([]byte(name)) {
+		value = bytes.Clone(c.reader.Value())
+	}
+	if err := c.reader.Error(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	return bytes.Clone(value), closer.Close()
+	return value, nil
+}
+
+// dropReader returns a function that closes the reader, which must not be used past a write.
+func (c *pebbleCopy) dropReader() (closeIt func()) {
+	reader := c.reader
+	c.reader = nil
+	return func() {
+		if reader != nil {
+			_ = reader.Close() // Get has reported its error.
+		}
+	}
 }
 
 func (c *pebbleCopy) Write(ctx context.Context, pairs []Pair) error {
@@ -125,7 +143,14 @@ func (c *pebbleCopy) Write(ctx context.Context, pairs []Pair) error {
 			return err
 		}
 	}
-	if err := c.unlessBroken(ctx, func() error { return errors.Join(batch.Commit(pebble.NoSync), batch.Close()) }); err != nil {
+	if err := context.Cause(c.broken); err != nil {
+		return err
+	}
+	closeReader := c.dropReader()
+	if err := c.unlessBroken(ctx, func() error {
+		closeReader()
+		return errors.Join(batch.Commit(pebble.NoSync), batch.Close())
+	}); err != nil {
 		return err
 	}
 	c.mu.Lock()
@@ -145,6 +170,9 @@ func (c *pebbleCopy) flushInBackground() {
 }
 
 func (c *pebbleCopy) Scan(from string, visit func(Pair) bool) error {
+	if err := context.Cause(c.broken); err != nil {
+		return err
+	}
 	iterator, err := c.db.NewIter(&pebble.IterOptions{LowerBound: []byte(from)})
 	if err != nil {
 		return err
@@ -175,7 +203,9 @@ func (c *pebbleCopy) release(keep bool) {
 	if !keep {
 		_ = os.RemoveAll(c.path) // First, so that it is gone even if it never closes.
 	}
+	closeReader := c.dropReader()
 	clock.WaitAtMost(closeWait, func() {
+		closeReader()
 		c.writing.Wait()
 		if keep && c.broken.Err() == nil {
 			if flushed, err := c.db.AsyncFlush(); err == nil {

@@ -8,6 +8,10 @@ import (
 	"fmt"
 )
 
+// WayOut ends the refusals after which the state is beyond saving.
+const WayOut = "choose another RELAY_GROUP or, to go on without the state, make sure that the changelog is deleted " +
+	"and set the offsets of all the group's partitions with another tool"
+
 // errOvertaken says that another owner has committed since the place was read.
 var errOvertaken = errors.New("another owner committed during the restore")
 
@@ -44,8 +48,7 @@ func (s *Store) restore(ctx context.Context, place Place, unmoved func() error) 
 	case err != nil:
 		return err
 	case marked && mark.Changelog != layout.ID:
-		return Refusef("it has been deleted since the group last committed, and the state with it; to go on without " +
-			"that state, set the group's offsets with another tool, or choose another RELAY_GROUP")
+		return Refusef("it has been deleted since the group last committed, and the state with it; " + WayOut)
 	case !marked:
 		mark = Mark{Version: version, Offset: place.Offset, Changelog: layout.ID, Generation: rand.Text()[:8]}
 	}
@@ -76,8 +79,7 @@ func (s *Store) catchUp(ctx context.Context, end int64, unmoved func() error) er
 			return err
 		}
 		if cold {
-			return Refusef("its records do not add up to the state that was committed, so some were deleted or added; to " +
-				"begin without state, delete it and set the group's offsets with another tool, or choose another RELAY_GROUP")
+			return Refusef("its records do not add up to the state that was committed, so some were deleted or added; " + WayOut)
 		}
 		if err := unmoved(); err != nil {
 			return err
@@ -140,7 +142,7 @@ func (s *Store) beginAnew(ctx context.Context, place Place, end int64) error {
 		cause = "has expired or been deleted"
 	}
 	return Refusef("it holds state, but the group's offset %s, so records would be counted twice or not at all; "+
-		"to begin without that state, delete the changelog, or choose another RELAY_GROUP", cause)
+		WayOut, cause)
 }
 
 // digest reads the whole copy.

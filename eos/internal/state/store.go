@@ -180,7 +180,9 @@ func (s *Store) Prepare(ctx context.Context, changes []mapping.Change, now mappi
 	u := &Update{Mark: s.mark, Pairs: make([]Pair, len(changes), len(changes)+1)}
 	u.Mark.Offset, u.Mark.Clock = nextOffset, now
 	for i, change := range changes {
-		u.Pairs[i] = Pair{Name: change.Name, Value: encode(change.Entry)}
+		if u.Pairs[i].Name = change.Name; !s.Lifetimes.Expired(change.Name, change.Written, now) {
+			u.Pairs[i].Value = encode(change.Entry)
+		}
 	}
 	if err := s.addOwner(u); err != nil {
 		return nil, err

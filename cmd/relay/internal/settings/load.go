@@ -170,7 +170,7 @@ func tidy(v variable, value string) string {
 	for _, quote := range []string{`'`, `"`} {
 		inner, opens := strings.CutPrefix(trimmed, quote)
 		inner, closes := strings.CutSuffix(inner, quote)
-		if opens && closes && !strings.Contains(inner, quote) {
+		if opens && closes && !strings.Contains(inner, quote) && (quote == `'` || !strings.Contains(inner, `\(`)) { // That is jq's.
 			return strings.TrimSpace(inner)
 		}
 	}

@@ -1,9 +1,11 @@
 package settings
 
 import (
+	"errors"
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 
 	"golang.org/x/term"
 
@@ -31,10 +33,15 @@ func (s *Settings) Mapper(mistakes *Mistakes) mapping.Mapper {
 	}
 	mapper, err := jq.New(program, jq.Options{Codec: codec, Vars: s.Vars})
 	mistakes.Add(prefix+"MAPPING", err)
+	if err == nil && isOff(s.StateKey) && mapper.SetsState() { // Every such record would be dead-lettered.
+		mistakes.Add(prefix+"STATE_KEY", errors.New("is required, since the mapping sets .state; it is usually .key"))
+	}
 	return mapper
 }
 
-func isOff(program string) bool { return program == "" || keyword(program) == "off" }
+func isOff(program string) bool {
+	return slices.Contains([]string{"", "off", "false", "no"}, keyword(program))
+}
 
 func (s *Settings) keyer(name, what, program string, mistakes *Mistakes) mapping.Keyer {
 	if isOff(program) {
@@ -52,11 +59,7 @@ func (s *Settings) Warn(log *slog.Logger, mapper mapping.Mapper) {
 			"records with one state key share their state only if they also share a partition")
 	}
 	program, isJQ := mapper.(*jq.Mapper)
-	switch {
-	case !isJQ:
-	case isOff(s.StateKey) && program.SetsState():
-		log.Warn("the mapping sets .state, but state is off, so those records are bad; RELAY_STATE_KEY turns it on")
-	case program.DiscardsState():
+	if isJQ && program.DiscardsState() {
 		log.Warn("the mapping sets .state and then a select or a newly built result can throw that change away; " +
 			"to keep it and write nothing, set .topic = false")
 	}
