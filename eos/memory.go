@@ -19,7 +19,7 @@ import (
 
 const (
 	// stateCacheBytes is shared by the partitions, in front of their local copies.
-	stateCacheBytes = 24 << 20
+	stateCacheBytes = 12 << 20
 	// Only so many restores of more than longRestore records run at once, since each has a consumer and its buffers.
 	longRestores, longRestore = 4, 50_000
 )

@@ -17,8 +17,8 @@ import (
 
 const (
 	blockCacheBytes = 40 << 20
-	// memtableBytes is shared by the partitions. Each may fill a second memtable while its first is written.
-	memtableBytes                      = 36 << 20
+	// memtableBytes is shared by the partitions.
+	memtableBytes                      = 24 << 20
 	minMemtableBytes, maxMemtableBytes = 1 << 20, 16 << 20
 	// minFreeBytes is the room that a copy wants before it opens, so that a full disk is a pause and not a loop.
 	minFreeBytes = 16 << 20
@@ -37,8 +37,9 @@ type Disk struct {
 // NewDisk returns a disk for up to so many partitions.
 func NewDisk(partitions int, log *slog.Logger) *Disk {
 	memtable := min(max(memtableBytes/max(partitions, 1), minMemtableBytes), maxMemtableBytes)
-	// Pebble counts both of a copy's memtables against the cache. With no room left, every read would go to disk.
-	blocks := pebble.NewCache(int64(blockCacheBytes + 2*memtable*partitions))
+	// Pebble counts a copy's memtables against the cache: one filling, one being written, and one kept for reuse.
+	// With no room left for filters, every read would load them from disk.
+	blocks := pebble.NewCache(int64(blockCacheBytes + 3*memtable*partitions))
 	return &Disk{fs: vfs.Default, blocks: blocks, memtable: uint64(memtable), log: log}
 }
 

@@ -17,7 +17,9 @@ import (
 
 const (
 	// flushDelay bounds how much of the changelog a restart after SIGKILL has to read again.
-	flushDelay = 5 * time.Second
+	flushDelay = 15 * time.Second
+	// tableBytes keeps each table's filter small, since one that is not cached is read whole.
+	tableBytes = 8 << 20
 	closeWait  = time.Second
 )
 
@@ -45,7 +47,7 @@ func (d *Disk) openCopy(path string, lock *pebble.Lock, existing bool) (Copy, er
 		FS: d.fs, Lock: lock, Cache: d.blocks, DisableWAL: true, ErrorIfNotExists: existing,
 		MemTableSize: d.memtable, MaxOpenFiles: 200,
 		// Reads are point look-ups behind a filter, so more files in the first level cost less than merging them early.
-		L0CompactionThreshold: 8, L0StopWritesThreshold: 64,
+		L0CompactionThreshold: 16, L0StopWritesThreshold: 64,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		Logger:             pebbleLogger{c},
 		EventListener: &pebble.EventListener{
@@ -56,7 +58,10 @@ func (d *Disk) openCopy(path string, lock *pebble.Lock, existing bool) (Copy, er
 			},
 		},
 	}
-	options.Experimental.ReadSamplingMultiplier = -1        // Else a read can wait for a lock that a broken copy never frees.
+	options.Experimental.ReadSamplingMultiplier = -1 // Else a read can wait for a lock that a broken copy never frees.
+	for level := range options.TargetFileSizes {
+		options.TargetFileSizes[level] = tableBytes
+	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels follow the first.
 	err := c.unlessBroken(context.Background(), func() (err error) {
 		c.db, err = pebble.Open(path, options)
