@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	blockCacheBytes = 40 << 20
+	blockCacheBytes = 32 << 20
 	// memtableBytes is shared by the partitions.
 	memtableBytes                      = 24 << 20
 	minMemtableBytes, maxMemtableBytes = 1 << 20, 16 << 20

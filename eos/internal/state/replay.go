@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	replayBatchBytes = 256 << 10
+	// A batch of over half a memtable is sorted once, where a smaller one is inserted pair by pair.
+	replayBatchBytes = 3 << 20
 	// shortTail is how many records are always worth a look-up each, to keep the digest without reading everything.
 	shortTail        = 100_000
 	progressInterval = 2 * time.Second

@@ -179,7 +179,7 @@ func (c interruptible) Err() error {
 }
 
 func TestInterruptedRestoreGoesOnWhereItStopped(t *testing.T) {
-	const entries = 2000
+	const entries = 10_000
 	p, disk, dir := &partition{place: Place{Offset: -1}}, newDisk(t), t.TempDir()
 	writer := p.restored(t, disk, t.TempDir())
 	for i := range entries {
