@@ -23,6 +23,6 @@ func TestCoordinatorThatIsMovingAtStart(t *testing.T) {
 	o.Produce(o.Next(10)...)
 	fault := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, TopLevel: true, Err: kerr.NotCoordinator, Count: 2})
 	o.RunUntilEnd(0)
-	assert.EqualValues(t, 2, fault.Hits())
+	assert.Equal(t, 2, fault.Hits())
 	o.Verify(o.Model(), o.Audit)
 }

@@ -47,7 +47,7 @@ func (d *Disk) openCopy(path string, lock *pebble.Lock, existing bool) (Copy, er
 		FS: d.fs, Lock: lock, Cache: d.blocks, DisableWAL: true, ErrorIfNotExists: existing,
 		MemTableSize: d.memtable, MaxOpenFiles: 200,
 		// Reads are point look-ups behind a filter, so more files in the first level cost less than merging them early.
-		L0CompactionThreshold: 16, L0StopWritesThreshold: 64,
+		L0CompactionThreshold: 32, L0StopWritesThreshold: 96,
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		Logger:             pebbleLogger{c},
 		EventListener: &pebble.EventListener{

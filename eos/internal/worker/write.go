@@ -16,7 +16,7 @@ const slowWrite = time.Second
 // is committed or still queued. After an error it cannot.
 func (w *Worker) write(writer commit.Writer, options commit.Options) error {
 	q := &w.queue
-	if !q.canCommit() && (!w.sweeping() || w.working.Err() != nil) {
+	if sweeps := w.sweeping() && w.working.Err() == nil; !sweeps && !q.canCommit() {
 		return nil
 	}
 	p, err := w.plan()
