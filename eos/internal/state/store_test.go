@@ -216,14 +216,18 @@ func TestFullDiskIsAnOutageThatLosesNothing(t *testing.T) {
 	s := p.restored(t, disk, t.TempDir())
 	full.Store(true)
 	var err error
-	written := 0
-	for giveUp := time.Now().Add(time.Minute); err == nil && time.Now().Before(giveUp); written++ {
-		err = p.commit(t, s, fmt.Sprint("s:", written), fmt.Sprintf("1%010000d", 0))
+	for giveUp := time.Now().Add(time.Minute); err == nil && time.Now().Before(giveUp); {
+		err = p.commit(t, s, fmt.Sprint("s:", len(p.records)), fmt.Sprintf("1%010000d", 0))
 	}
 	require.ErrorIs(t, err, ErrCopy)
 	assert.ErrorContains(t, p.restore(t.Context(), s), "is full")
 
 	full.Store(false)
 	require.NoError(t, p.restore(t.Context(), s))
-	assert.NotEmpty(t, valueOf(t, s, fmt.Sprint("s:", written-1)))
+	// The failure may show in a read before a commit or in the write after one, so the changelog says what counts.
+	for _, record := range p.records {
+		if record.Name != "" {
+			assert.NotEmpty(t, valueOf(t, s, record.Name))
+		}
+	}
 }

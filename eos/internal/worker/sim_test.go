@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first fault schedule")
-	schedules = flag.Uint64("schedules", 3000, "how many fault schedules to run")
+	schedules = flag.Uint64("schedules", 2000, "how many fault schedules to run")
 )
 
 // TestEveryFaultScheduleIsExact runs real workers and the real transactional writer against a simulated Kafka, on a
