@@ -135,6 +135,7 @@ func TestNothingLeaksOverAHundredRebalances(t *testing.T) {
 	harness.Await(t, "the last producers to close", func() bool { return relay.Usage().Descriptors <= before.Descriptors+4 })
 	after := relay.Usage()
 	t.Logf("before: %+v, after: %+v", before, after)
+	assert.LessOrEqual(t, after.Tables, 4*20, "each partition's tables are merged once there are 16")
 	assert.LessOrEqual(t, after.Threads, before.Threads+12)
 	assert.LessOrEqual(t, after.MemoryMB, before.MemoryMB+15)
 

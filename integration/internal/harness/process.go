@@ -80,7 +80,7 @@ func Start(t testing.TB, settings Settings, stdin string, args ...string) *Proce
 		if _, race, found := strings.Cut(p.Log(), "DATA RACE"); found {
 			t.Errorf("the relay has a data race:%.4000s", race)
 		}
-		if t.Failed() {
+		if t.Failed() && (p.command.ProcessState.ExitCode() != 0 || strings.Count(log, "\n") > 3) {
 			t.Logf("relay %s (pid %d, %s):\n%s", strings.Join(args, " "), p.PID(), p.command.ProcessState, log[max(len(log)-3000, 0):])
 		}
 	})
