@@ -13,9 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/eosrelay/relay/integration/internal/checker"
 	"github.com/eosrelay/relay/integration/internal/harness"
+	"github.com/eosrelay/relay/integration/internal/proxy"
 )
 
 // refusingSettings has every topic setting that makes Kafka refuse a record, with a change that makes a record unfit.
@@ -131,6 +133,23 @@ func TestRevokedACLPausesUntilItIsBack(t *testing.T) {
 	relay.AwaitLog("partition resumed")
 	assert.Equal(t, 1, strings.Count(relay.Log(), `"holding"`), "the instance kept its place in the group")
 	o.Finish(relay)
+}
+
+func TestCauseIsKeptWhenAnOutputFailsWhileTheOffsetIsSent(t *testing.T) {
+	s := newTrapped(t)
+	deny(t, s.Pipeline, s.Audit, kadm.OpWrite)
+	relay := s.Start(s.viaProxy)
+	relay.AwaitHolding(1)
+	awaitTransaction(t, s.Pipeline, "Empty")
+
+	// A new producer has yet to find the group's coordinator, between the two requests that send an offset.
+	lookUp := s.proxy.CatchAll(proxy.HoldAnswer, kmsg.FindCoordinator)
+	s.Produce(&kgo.Record{Key: []byte("k"), Value: []byte(`{"id":5,"amount":1}`)})
+	relay.AwaitLog("Current transaction failed")
+	lookUp.Release()
+	relay.AwaitLog("partition paused")
+	assert.NotRegexp(t, `"cause":"[^"]*Erroneous state`, relay.Log())
+	assert.Regexp(t, `partition paused.*authorization failed`, relay.Log())
 }
 
 func TestLimitThatCannotBeReadIsFoundByTrial(t *testing.T) {

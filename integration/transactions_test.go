@@ -65,8 +65,7 @@ func awaitTransaction(t *testing.T, p *harness.Pipeline, state string) {
 	id := p.Group + "/" + p.Source + "/0"
 	harness.Await(t, "the transaction's state "+state, func() bool {
 		found, err := p.Admin.DescribeTransactions(p.Context(), id)
-		require.NoError(t, err)
-		return found[id].State == state
+		return err == nil && found[id].State == state // A new cluster has no coordinator at first.
 	})
 }
 

@@ -76,7 +76,12 @@ func (p *Producer) SendOffset(nextOffset int64, metadata string, membership Memb
 // SendOffsets adds offsets of any partitions to the transaction.
 func (p *Producer) SendOffsets(offsets []kafka.TopicPartition, membership Membership) error {
 	return p.explain(p.within(min(p.timeout, maxOffsetWait), func(ctx context.Context) error {
-		return p.handle.SendOffsetsToTransaction(ctx, offsets, membership)
+		err := p.handle.SendOffsetsToTransaction(ctx, offsets, membership)
+		if CodeOf(err) == kafka.ErrState {
+			// An output has failed the transaction during the call. Only a call that begins after that gives the cause.
+			return p.handle.SendOffsetsToTransaction(ctx, offsets, membership)
+		}
+		return err
 	}))
 }
 
