@@ -55,12 +55,12 @@ func (c *changelog) End(ctx context.Context) (end int64, err error) {
 }
 
 func (c *changelog) Read(ctx context.Context, from int64, reader state.Reader) error {
-	from = max(from, c.low) // If that passes over a record that mattered, the digest shows it.
-	if c.end-from > longRestore {
+	if c.end-from > state.LongReplay {
 		if err := c.restores.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		defer c.restores.Release(1)
 	}
+	from = max(from, c.low) // If that passes over a record that mattered, the digest shows it.
 	return c.settings.ReadChangelog(ctx, c.Group, c.id, from, reader, &c.background, c.log)
 }

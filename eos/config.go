@@ -105,7 +105,7 @@ type Config struct {
 	// DedupeKey drops a record whose id was seen in its partition within DedupeWindow, which is 24 h by default.
 	DedupeKey    mapping.Keyer
 	DedupeWindow time.Duration
-	// StateDir holds the local copy of the state. The default is in the user's cache directory.
+	// StateDir holds the local copy of the state. It is required with StateKey or DedupeKey.
 	StateDir string
 
 	// InstanceID turns on static membership.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -20,14 +21,13 @@ import (
 const (
 	// stateCacheBytes is shared by the partitions, in front of their local copies.
 	stateCacheBytes = 12 << 20
-	// Only so many restores of more than longRestore records run at once, since each has a consumer and its buffers.
-	longRestores, longRestore = 4, 50_000
+	// Only so many long restores run at once, since each has a consumer and a large batch.
+	longRestores = 3
 )
 
 // memory is what an instance's partitions share for their state.
 type memory struct {
 	*instance
-	dir        string
 	disk       *state.Disk
 	cacheBytes int
 	restores   *semaphore.Weighted
@@ -35,8 +35,7 @@ type memory struct {
 
 // prepareMemory makes sure that each source has a changelog that fits it, and that there is a place for local copies.
 func (in *instance) prepareMemory(ctx context.Context, sources []client.Topic) (*memory, error) {
-	dir, err := in.stateDir()
-	if err != nil {
+	if err := checkWritable(in.StateDir); err != nil {
 		return nil, &ConfigError{Setting: "RELAY_STATE_DIR", Err: err}
 	}
 	partitions := 0
@@ -50,6 +49,7 @@ func (in *instance) prepareMemory(ctx context.Context, sources []client.Topic) (
 			err = in.checkNamesakes(ctx, changelog)
 		}
 		if err == nil {
+			in.catalog.remember(changelog, time.Now())
 			err = in.catalog.require(ctx, name, nil)
 		}
 		if err != nil {
@@ -64,45 +64,31 @@ func (in *instance) prepareMemory(ctx context.Context, sources []client.Topic) (
 		in.log.Warn("state and ids live within one source partition, so the source topics do not share them")
 	}
 	return &memory{
-		instance: in, dir: dir, disk: state.NewDisk(partitions, in.log), cacheBytes: stateCacheBytes / partitions,
+		instance: in, disk: state.NewDisk(partitions, in.log), cacheBytes: stateCacheBytes / partitions,
 		restores: semaphore.NewWeighted(longRestores),
 	}, nil
 }
 
-// stateDir returns the first choice in which files can be made.
-func (in *instance) stateDir() (dir string, err error) {
-	choices := []string{in.StateDir}
-	if in.StateDir == "" {
-		choices = []string{filepath.Join(os.TempDir(), "relay-"+strconv.Itoa(os.Getuid()))}
-		if cache, err := os.UserCacheDir(); err == nil {
-			choices = append([]string{filepath.Join(cache, "relay")}, choices...)
-		}
-	}
-	for _, dir = range choices {
+// checkWritable makes sure that files can be made in dir.
+func checkWritable(dir string) error {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
 		var trial string
-		if err = os.MkdirAll(dir, 0o700); err == nil {
-			trial, err = os.MkdirTemp(dir, "trial-")
-		}
-		if err == nil {
-			return dir, os.Remove(trial)
-		}
-		if errors.Is(err, syscall.ENOSPC) { // That is an outage, which the partitions report.
-			return dir, nil
+		if trial, err = os.MkdirTemp(dir, "trial-"); err == nil {
+			err = os.Remove(trial)
 		}
 	}
-	return "", fmt.Errorf("want a directory that can be written: %w", err)
+	if err == nil || errors.Is(err, syscall.ENOSPC) { // A full disk is an outage, which the partitions report.
+		return nil
+	}
+	return fmt.Errorf("want a directory that can be written: %w", err)
 }
 
 func (in *instance) createChangelog(ctx context.Context, name string, source client.Topic) (client.Topic, error) {
-	topic := client.Topic{Name: name, Partitions: source.Partitions, Replicas: source.Replicas}
 	// Kafka never compacts a partition's newest segment, so small ones keep restores short and deletes real.
-	created, err := in.cluster.Create(ctx, topic, map[string]string{
-		"cleanup.policy": "compact", "segment.bytes": "67108864", "max.compaction.lag.ms": "86400000",
-	})
-	if client.IsDenial(err) {
-		return in.cluster.Create(ctx, topic, map[string]string{"cleanup.policy": "compact"})
-	}
-	return created, err
+	return in.createOrSettle(ctx, client.Topic{Name: name, Partitions: source.Partitions, Replicas: source.Replicas},
+		map[string]string{"cleanup.policy": "compact", "segment.bytes": "67108864", "max.compaction.lag.ms": "86400000"},
+		map[string]string{"cleanup.policy": "compact"})
 }
 
 // checkFit returns a [*state.Refusal] unless the changelog can hold the state of a source with so many partitions.
@@ -128,7 +114,7 @@ func (m *memory) newStore(source client.Partition, log *slog.Logger) *state.Stor
 		return nil
 	}
 	id := client.Partition{Topic: state.ChangelogOf(m.Group, source.Topic), Index: source.Index}
-	dir := filepath.Join(m.dir, id.Topic, strconv.Itoa(int(id.Index)))
+	dir := filepath.Join(m.StateDir, id.Topic, strconv.Itoa(int(id.Index)))
 	return state.New(state.Config{
 		Group: m.Group, Source: source.Topic, Changelog: &changelog{memory: m, id: id, source: source.Topic},
 		Open:      func() (state.Copy, error) { return m.disk.Open(dir) },

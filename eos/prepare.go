@@ -41,7 +41,7 @@ func (in *instance) prepareTopics(ctx context.Context) ([]client.Topic, error) {
 		largest.MaxBatchBytes = max(largest.MaxBatchBytes, source.MaxBatchBytes)
 	}
 	if in.TargetTopic != "" && !in.CreateTopics {
-		_, exists, err := in.cluster.Describe(ctx, in.TargetTopic)
+		_, exists, err := in.catalog.lookUp(ctx, in.TargetTopic)
 		if err != nil {
 			return nil, err
 		}
@@ -90,20 +90,25 @@ func (in *instance) targetsLike(source client.Topic) topicCreator {
 
 func (in *instance) deadLettersFor(source client.Topic) topicCreator {
 	least := min(source.MaxBatchBytes+deadLetterHeadroom, math.MaxInt32)
-	return func(ctx context.Context, name string) (created client.Topic, err error) {
-		// Managed clusters cap the size of records, so settle for less if need be.
-		for _, bytes := range []int{max(least, deadLetterBytes), least, source.MaxBatchBytes} {
-			created, err = in.cluster.Create(ctx, client.Topic{Name: name, Partitions: 1, Replicas: source.Replicas},
-				map[string]string{
-					"cleanup.policy":    "delete",
-					"retention.ms":      "-1",
-					"retention.bytes":   "-1",
-					"max.message.bytes": strconv.Itoa(bytes),
-				})
-			if !client.IsDenial(err) {
-				break
-			}
-		}
-		return created, err
+	var configs []map[string]string
+	for _, bytes := range []int{max(least, deadLetterBytes), least, source.MaxBatchBytes} {
+		configs = append(configs, map[string]string{
+			"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "max.message.bytes": strconv.Itoa(bytes),
+		})
 	}
+	return func(ctx context.Context, name string) (client.Topic, error) {
+		return in.createOrSettle(ctx, client.Topic{Name: name, Partitions: 1, Replicas: source.Replicas}, configs...)
+	}
+}
+
+// createOrSettle creates a topic with the first of configs that the cluster allows. Managed clusters cap some settings.
+func (in *instance) createOrSettle(
+	ctx context.Context, topic client.Topic, configs ...map[string]string,
+) (created client.Topic, err error) {
+	for _, config := range configs {
+		if created, err = in.cluster.Create(ctx, topic, config); !client.IsDenial(err) {
+			break
+		}
+	}
+	return created, err
 }

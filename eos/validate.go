@@ -98,6 +98,7 @@ func (c Config) checkMemory(m *mistakes, hasMapper bool) {
 	if c.StateKey == nil && c.DedupeKey == nil {
 		return
 	}
+	m.addIf(c.StateDir == "", "RELAY_STATE_DIR", "is required with state or deduplication")
 	m.addIf(c.Guarantee != ExactlyOnce, "RELAY_GUARANTEE",
 		"state and deduplication need exactly-once, or a crash would leave them out of step with the offset; unset it")
 	m.addIf(c.OnError == SkipBatch, "RELAY_ON_ERROR", "skip-batch does not go with state or deduplication; use skip or dlq")

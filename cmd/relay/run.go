@@ -3,9 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/eosrelay/relay/cmd/relay/internal/settings"
 	"github.com/eosrelay/relay/eos"
@@ -34,6 +38,9 @@ func (p *process) runPipeline(ctx context.Context, adjust func(*eos.Config)) err
 	s, mistakes := settings.Load(p.environment)
 	config := s.Pipeline(&mistakes)
 	config.Logger = s.Logger(p.stderr)
+	if config.StateDir == "" && (config.StateKey != nil || config.DedupeKey != nil) {
+		config.StateDir = defaultStateDir()
+	}
 	adjust(&config)
 	mapper := s.Mapper(&mistakes)
 	engine, err := eos.New(config, mapper)
@@ -45,4 +52,15 @@ func (p *process) runPipeline(ctx context.Context, adjust func(*eos.Config)) err
 	}
 	s.Warn(config.Logger, mapper)
 	return engine.Run(ctx)
+}
+
+// defaultStateDir is in the user's cache directory, or else a temporary one: a container often has no home to write to.
+func defaultStateDir() string {
+	if cache, err := os.UserCacheDir(); err == nil {
+		dir := filepath.Join(cache, "relay")
+		if os.MkdirAll(dir, 0o700) == nil && unix.Access(dir, unix.W_OK) == nil {
+			return dir
+		}
+	}
+	return filepath.Join(os.TempDir(), "relay-"+strconv.Itoa(os.Getuid()))
 }

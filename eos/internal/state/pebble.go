@@ -23,13 +23,14 @@ const (
 	closeWait  = time.Second
 )
 
-// pebbleCopy implements [Copy]. It has no write-ahead log, since the changelog is one. So Pebble touches the disk
-// only in the background, where a failure breaks this copy and nothing else.
+// pebbleCopy implements [Copy]. It has no write-ahead log, since the changelog is one. A failure of the disk breaks
+// this copy and nothing else.
 type pebbleCopy struct {
-	db     *pebble.DB
-	path   string
-	lock   *pebble.Lock
-	reader *pebble.Iterator // Serves the reads between two writes.
+	db      *pebble.DB
+	options *pebble.Options
+	path    string
+	lock    *pebble.Lock
+	reader  *pebble.Iterator // Serves the reads between two writes.
 
 	broken  context.Context // Ends, with a cause, when Pebble has failed.
 	breaks  context.CancelCauseFunc
@@ -62,7 +63,10 @@ func (d *Disk) openCopy(path string, lock *pebble.Lock, existing bool) (Copy, er
 	for level := range options.TargetFileSizes {
 		options.TargetFileSizes[level] = tableBytes
 	}
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // The other levels follow the first.
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)                     // The other levels follow the first.
+	options.Experimental.DisableIngestAsFlushable = func() bool { return true } // That would need the log.
+	options.EnsureDefaults()
+	c.options = options
 	err := c.unlessBroken(context.Background(), func() (err error) {
 		c.db, err = pebble.Open(path, options)
 		return err
@@ -136,25 +140,16 @@ func (c *pebbleCopy) dropReader() (closeIt func()) {
 }
 
 func (c *pebbleCopy) Write(ctx context.Context, pairs []Pair) error {
-	batch := c.db.NewBatch()
-	for _, p := range pairs {
-		var err error
-		if p.Value == nil {
-			err = batch.Delete([]byte(p.Name), nil)
-		} else {
-			err = batch.Set([]byte(p.Name), p.Value, nil)
-		}
-		if err != nil {
-			return err
-		}
-	}
 	if err := context.Cause(c.broken); err != nil {
 		return err
 	}
 	closeReader := c.dropReader()
 	if err := c.unlessBroken(ctx, func() error {
 		closeReader()
-		return errors.Join(batch.Commit(pebble.NoSync), batch.Close())
+		if len(pairs) >= minTablePairs {
+			return c.writeTable(pairs)
+		}
+		return c.writeBatch(pairs)
 	}); err != nil {
 		return err
 	}
@@ -164,6 +159,21 @@ func (c *pebbleCopy) Write(ctx context.Context, pairs []Pair) error {
 		c.flush = time.AfterFunc(flushDelay, c.flushInBackground)
 	}
 	return nil
+}
+
+func (c *pebbleCopy) writeBatch(pairs []Pair) (err error) {
+	batch := c.db.NewBatch()
+	for i := 0; i < len(pairs) && err == nil; i++ {
+		if p := pairs[i]; p.Value == nil {
+			err = batch.Delete([]byte(p.Name), nil)
+		} else {
+			err = batch.Set([]byte(p.Name), p.Value, nil)
+		}
+	}
+	if err == nil {
+		err = batch.Commit(pebble.NoSync)
+	}
+	return errors.Join(err, batch.Close())
 }
 
 func (c *pebbleCopy) flushInBackground() {

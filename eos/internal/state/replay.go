@@ -7,9 +7,13 @@ import (
 	"time"
 )
 
+// LongReplay is the number of records beyond which a replay takes much memory, so that only a few may run at once.
+const LongReplay = 50_000
+
 const (
-	// A batch of over half a memtable is sorted once, where a smaller one is inserted pair by pair.
-	replayBatchBytes = 3 << 20
+	// A long replay writes large batches: the fewer sorted runs it leaves, the less there is to merge.
+	shortBatchBytes, longBatchBytes = 1 << 20, 16 << 20
+	pairOverhead                    = 56
 	// shortTail is how many records are always worth a look-up each, to keep the digest without reading everything.
 	shortTail        = 100_000
 	progressInterval = 2 * time.Second
@@ -28,6 +32,7 @@ type replayer struct {
 
 	pending      []Pair
 	pendingBytes int
+	batchBytes   int
 	recent       map[string][]byte // The pending pairs by name, while held is kept.
 
 	records       int64
@@ -37,6 +42,9 @@ type replayer struct {
 // replay reads from the copy's position on, and reports whether the copy then has the wanted digest.
 func (s *Store) replay(ctx context.Context, held, want *Digest, end int64) (matches bool, err error) {
 	r := &replayer{Store: s, ctx: ctx, want: want, from: s.position, end: end, began: time.Now(), logged: time.Now()}
+	if r.batchBytes = shortBatchBytes; end-s.position > LongReplay {
+		r.batchBytes = longBatchBytes
+	}
 	if held != nil && end-s.position <= max(shortTail, held.Entries/8) {
 		r.held, r.recent = new(*held), map[string][]byte{}
 	}
@@ -81,7 +89,7 @@ func (r *replayer) Record(offset int64, p Pair) error {
 	}
 	r.pending, r.position = append(r.pending, p), offset+1
 	r.records++
-	if r.pendingBytes += len(p.Name) + len(p.Value); r.pendingBytes < replayBatchBytes {
+	if r.pendingBytes += len(p.Name) + len(p.Value) + pairOverhead; r.pendingBytes < r.batchBytes {
 		return nil
 	}
 	r.Idle()
@@ -89,11 +97,13 @@ func (r *replayer) Record(offset int64, p Pair) error {
 }
 
 func (r *replayer) flush() error {
-	err := r.write(r.ctx, r.pending, r.held)
+	if err := r.write(r.ctx, r.pending, r.held); err != nil {
+		return err
+	}
 	clear(r.pending)
 	clear(r.recent)
 	r.pending, r.pendingBytes = r.pending[:0], 0
-	return err
+	return nil
 }
 
 // Reached ends the replay at the true end. Before that, something else has a transaction open in the changelog, and

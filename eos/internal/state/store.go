@@ -14,6 +14,7 @@ import (
 type Copy interface {
 	// Get returns nil if there is no such pair.
 	Get(name string) ([]byte, error)
+	// Write may go on reading pairs after it has returned an error.
 	Write(ctx context.Context, pairs []Pair) error
 	// Scan visits the pairs from a name on, until visit returns false. A value lasts only as long as its visit.
 	Scan(from string, visit func(Pair) bool) error
