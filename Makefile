@@ -9,8 +9,9 @@ LINT         := $(BUILD)/golangci-lint-$(LINT_VERSION)/golangci-lint
 # The black-box tests mostly wait, so more of them run at once than there are cores.
 SUITE := -count=1 -parallel 6
 
-# The tests that put the orders workload through a fault. They run a second time, with state.
-FAULTS := Killed|Zombie|Frozen|TestCommit|Expired|BrokersThatFail|Storm|OneID|Leaks|Spare|RevokedACL|DeletedTarget
+# The tests that put the orders workload through a fault run a second time, with state. The one on three brokers has
+# both kinds of pipeline at once.
+FAULTS := Killed|Zombie|Frozen|TestCommit|Expired|Storm|OneID|Leaks|Spare|RevokedACL|PausedPartition|DeletedTarget
 
 DURATION := 10m
 SEED     := 0

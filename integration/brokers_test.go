@@ -14,26 +14,30 @@ import (
 	"github.com/eosrelay/relay/integration/internal/harness"
 )
 
-// It runs alone, since three brokers need both cores of a small machine.
+// It runs alone, since three brokers need both cores of a small machine. A stateful pipeline shares the faults.
 func TestBrokersThatFail(t *testing.T) {
 	const longestTimeout = 10 * time.Second
 	kafka := harness.StartKafka(t, 3, nil)
 	o := harness.NewOrders(harness.NewPipeline(t, kafka), 4)
-	o.Settings = o.With(settings{
+	sums := harness.NewOrders(harness.NewPipeline(t, kafka), 3).KeepState()
+	impatient := settings{
 		"CONSUMER_MAX_POLL_INTERVAL_MS": "10000", "KAFKA_SOCKET_TIMEOUT_MS": "9000", "KAFKA_METADATA_MAX_AGE_MS": "10000",
 		"KAFKA_METADATA_RECOVERY_REBOOTSTRAP_TRIGGER_MS": "10000", "KAFKA_SOCKET_CONNECTION_SETUP_TIMEOUT_MS": "10000",
-	})
-	a, b := o.Start(), o.Start()
+	}
+	a, b, c := o.Start(impatient), o.Start(impatient), sums.Start(impatient)
 	a.AwaitHolding(2)
 	b.AwaitHolding(2)
-	stopFlow := o.Flow(300)
+	c.AwaitHolding(3)
+	stopFlow, stopSums := o.Flow(200), sums.Flow(100)
 	o.AwaitProgress()
 	step := func(name string, fault func()) {
 		o.AwaitInSync()
 		t.Log(time.Now().Format(time.TimeOnly), name)
 		fault()
-		o.Produce(o.Next(burst)...)
-		o.AwaitProgress()
+		for _, orders := range []*harness.Orders{o, sums} {
+			orders.Produce(orders.Next(burst)...)
+			orders.AwaitProgress()
+		}
 	}
 
 	for role, holder := range map[string]func() int32{
@@ -43,6 +47,7 @@ func TestBrokersThatFail(t *testing.T) {
 			id := o.Group + "/" + o.Source + "/0"
 			return o.Admin.FindTxnCoordinators(o.Context(), id)[id].NodeID
 		},
+		"a changelog's leader":  func() int32 { return sums.Describe(sums.Changelog()).Partitions[0].Leader },
 		"the group coordinator": func() int32 { return o.Admin.FindGroupCoordinators(o.Context(), o.Group)[o.Group].NodeID },
 	} {
 		var victim int32
@@ -78,5 +83,7 @@ func TestBrokersThatFail(t *testing.T) {
 		a.AwaitLog("Kafka is reachable again")
 	})
 	stopFlow()
+	stopSums()
 	o.Finish(a, b)
+	sums.Finish(c)
 }

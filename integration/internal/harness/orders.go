@@ -35,6 +35,9 @@ const statefulMapping = `select(.value.amount > 0)
 
 var stateful = flag.Bool("stateful", false, "give the orders workload a mapping that keeps a running sum")
 
+// Stateful reports whether this run of the suite is the one with state.
+func Stateful() bool { return *stateful }
+
 // NewOrders creates the workload's topics, and sets its mapping.
 func NewOrders(p *Pipeline, partitions int32) *Orders {
 	p.t.Helper()
