@@ -66,7 +66,7 @@ const (
 )
 
 // Config describes a pipeline. Only the brokers, the group and the source topics are required, and a target topic
-// unless the mapper chooses one.
+// unless a mapper or an app chooses one.
 type Config struct {
 	Connection
 
@@ -108,6 +108,9 @@ type Config struct {
 	// StateDir holds the local copy of the state. It is required with StateKey or DedupeKey.
 	StateDir string
 
+	// App is called for each record, if it has a service.
+	App App
+
 	// InstanceID turns on static membership.
 	InstanceID string
 	// Provenance adds the header relay.source to every output.
@@ -129,6 +132,7 @@ func (c Config) withDefaults() Config {
 	c.CommitInterval = cmp.Or(c.CommitInterval, defaultCommitInterval)
 	c.CommitRate = cmp.Or(c.CommitRate, defaultCommitRate)
 	c.DedupeWindow = cmp.Or(c.DedupeWindow, defaultDedupeWindow)
+	c.App = c.App.withDefaults()
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

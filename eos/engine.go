@@ -21,7 +21,7 @@ import (
 const (
 	// memoryBudget is what an instance's partitions share for the records that they hold.
 	memoryBudget = 32 << 20
-	// finishTimeout is how long workers get to commit what they have, on a revoke or a shutdown.
+	// finishTimeout is how long workers get to commit what they have mapped.
 	finishTimeout = 3 * time.Second
 	// closeTimeout is how long the clients then get to leave the group and close, which can hang without brokers.
 	closeTimeout = 1500 * time.Millisecond
@@ -50,7 +50,7 @@ type Engine struct {
 // A nil mapper copies records.
 func New(config Config, mapper mapping.Mapper) (*Engine, error) {
 	config = config.withDefaults()
-	if err := config.validate(mapper != nil); err != nil {
+	if err := config.validate(mapper != nil || config.App.Service != nil); err != nil {
 		return nil, err
 	}
 	return &Engine{config: config, mapper: mapper}, nil
@@ -74,7 +74,7 @@ type instance struct {
 }
 
 // Run joins the group and works until ctx ends. Then it commits what is done, leaves the group and returns nil,
-// within 5 s; clients that cannot reach a broker by then go on closing in the background.
+// within 5 s and an app's DrainTimeout; clients that cannot reach a broker by then go on closing in the background.
 //
 // It waits out every outage. It returns a [*ConfigError] if the cluster does not fit the configuration, and another
 // error if the group refuses this instance for good, the state cannot be trusted or, with UntilEnd, a partition has
@@ -129,6 +129,7 @@ func (e *Engine) newInstance() (*instance, error) {
 		CommitInterval:       in.CommitInterval,
 		CommitMaxRecords:     in.CommitMaxRecords,
 		DrainOnFinish:        in.Guarantee == AutoCommit,
+		Caller:               in.newCaller(),
 		Topics:               in.catalog,
 		Budget:               worker.NewBudget(memoryBudget),
 		Pacer:                worker.NewPacer(in.CommitRate),

@@ -140,7 +140,7 @@ func (m *member) handleError(err kafka.Error) {
 // leave lets the workers commit what they have, and closes the consumer in the background.
 func (m *member) leave() {
 	m.deliverAll()
-	m.retire(m.assigned(), finishTimeout)
+	m.retire(m.assigned(), m.grace())
 	m.left = true
 	m.background.Go(m.consumer.Close)
 }

@@ -55,6 +55,14 @@ func (p partition) Range(ctx context.Context) (low, high int64, err error) {
 	return p.cluster.Range(ctx, p.id)
 }
 
+func (p partition) SourceID(ctx context.Context) (string, error) {
+	topic, exists, err := p.cluster.Describe(ctx, p.id.Topic)
+	if err == nil && !exists {
+		err = fmt.Errorf("the topic %q has been deleted", p.id.Topic)
+	}
+	return topic.ID, err
+}
+
 func (p partition) Mapped(nextOffset int64) { p.observe(StepMapped, nextOffset) }
 
 func (p partition) Index() int32 { return p.id.Index }

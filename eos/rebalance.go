@@ -129,7 +129,7 @@ func (m *member) revoke(partitions []client.Partition, lost bool) error {
 			m.retire(partitions, 0)
 			m.log.Warn("partitions lost: the group went on without this instance", "removed", describePartitions(partitions))
 		} else {
-			m.retire(partitions, finishTimeout)
+			m.retire(partitions, m.grace())
 			m.log.Info("partitions revoked", "removed", describePartitions(partitions), "holding", describePartitions(m.assigned()))
 		}
 	}

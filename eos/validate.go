@@ -87,6 +87,7 @@ func (c Config) validate(hasMapper bool) error {
 	m.addIf(c.Guarantee == AutoCommit && (c.OnError == Stop || c.MaxConsecutiveErrors > 0), "RELAY_GUARANTEE",
 		"auto-commit cannot stop at a bad record, since it commits whatever was polled")
 	c.checkMemory(&m, hasMapper)
+	c.checkApp(&m)
 	return errors.Join(m...)
 }
 
@@ -94,7 +95,7 @@ func (c Config) checkMemory(m *mistakes, hasMapper bool) {
 	m.addIf(c.StateTTL < 0, "RELAY_STATE_TTL", "cannot be negative")
 	m.addIf(c.DedupeWindow < 0, "RELAY_DEDUPE_WINDOW", "cannot be negative")
 	m.addIf(c.StateTTL > 0 && c.StateKey == nil, "RELAY_STATE_TTL", "has no effect without RELAY_STATE_KEY")
-	m.addIf(c.StateKey != nil && !hasMapper, "RELAY_STATE_KEY", "has no effect without a mapping that sets .state")
+	m.addIf(c.StateKey != nil && !hasMapper, "RELAY_STATE_KEY", "has no effect without a mapping or an app that sets .state")
 	if c.StateKey == nil && c.DedupeKey == nil {
 		return
 	}

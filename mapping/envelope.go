@@ -63,6 +63,9 @@ func (c Codec) Open(r Record) (*Envelope, error) {
 	if r.Topic != "" {
 		e.fields["topic"] = r.Topic
 	}
+	if r.Partition != nil {
+		e.fields["partition"] = int(*r.Partition)
+	}
 	if !r.Timestamp.IsZero() {
 		e.fields["timestamp"] = int(r.Timestamp.UnixMilli())
 	}

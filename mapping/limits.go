@@ -2,7 +2,6 @@ package mapping
 
 import (
 	"encoding/json"
-	"errors"
 	"math/big"
 )
 
@@ -12,10 +11,15 @@ const (
 	maxResultBytes = 64 << 20
 )
 
-var (
-	errTooDeep        = errors.New("the value is nested deeper than the limit of 1,000 levels")
-	errTooManyResults = errors.New("the record gives more than the limit of 10,000 results")
-	errTooManyBytes   = errors.New("the record's results exceed the limit of 64 MiB")
+// limitError names a limit that a record is past.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
+
+const (
+	errTooDeep        limitError = "the value is nested deeper than the limit of 1,000 levels"
+	errTooManyResults limitError = "the record gives more than the limit of 10,000 results"
+	errTooManyBytes   limitError = "the record's results exceed the limit of 64 MiB"
 )
 
 // measure takes a lower bound of v's size as JSON from budget. jq values share structure, so a small one can stand

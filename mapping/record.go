@@ -76,6 +76,7 @@ type Stage string
 const (
 	StageDecode  Stage = "decode"
 	StageMap     Stage = "map"
+	StageApp     Stage = "app"
 	StageEncode  Stage = "encode"
 	StageProduce Stage = "produce"
 )

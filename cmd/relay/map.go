@@ -42,6 +42,10 @@ func (p *process) mapCommand() *cobra.Command {
 func (p *process) mapLines(ctx context.Context, mode mapping.LineMode) error {
 	s, mistakes := settings.Load(p.environment)
 	pipeline := s.Pipeline(&mistakes)
+	if s.HasApp() { // A trial must have no side effects.
+		p.say("relay map does not call the app; it shows what the mapping gives")
+		s.AppURL = "off"
+	}
 	step := &mapping.Step{
 		Mapper: s.Mapper(&mistakes), Target: cmp.Or(s.TargetTopic, noTarget), Tombstones: s.Tombstones,
 		OwnTopics: pipeline.OwnTopics(), Logger: s.Logger(p.stderr),

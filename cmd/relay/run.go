@@ -44,7 +44,7 @@ func (p *process) runPipeline(ctx context.Context, adjust func(*eos.Config)) err
 	adjust(&config)
 	mapper := s.Mapper(&mistakes)
 	engine, err := eos.New(config, mapper)
-	if s.TargetTopic == "" && !strings.Contains(s.Mapping, "topic") { // Every record would be dead-lettered.
+	if s.TargetTopic == "" && !s.HasApp() && !strings.Contains(s.Mapping, "topic") { // Every record would be dead-lettered.
 		mistakes.Add("RELAY_TARGET_TOPIC", errors.New("is required, unless a mapping sets .topic"))
 	}
 	if mistakes.Merge(err); mistakes != nil {

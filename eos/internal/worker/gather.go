@@ -45,7 +45,7 @@ func (w *Worker) gather(writer commit.Writer) error {
 			return nil
 		}
 		if q.canCommit() {
-			caughtUp := (q.caughtUp || q.isCut) && q.mapped > 0 && q.mapped == len(q.entries)
+			caughtUp := (q.caughtUp || q.isCut) && q.mapped > 0 && w.almostDone()
 			if turn.IsZero() && (caughtUp || !time.Now().Before(filled)) {
 				turn = w.Pacer.reserve()
 				due = turn
@@ -54,7 +54,10 @@ func (w *Worker) gather(writer commit.Writer) error {
 				return nil
 			}
 		}
-		if q.mapped == len(q.entries) {
+		if w.scheduler != nil && !q.canCommit() {
+			due = time.Time{} // Only the app can bring a commit nearer.
+		}
+		if w.scheduler != nil || q.mapped == len(q.entries) {
 			if err := w.await(writer, due); err != nil {
 				return err
 			}
@@ -63,7 +66,7 @@ func (w *Worker) gather(writer commit.Writer) error {
 	return nil
 }
 
-// await waits for a delivery, or until the deadline if there is one.
+// await waits for a delivery or a reply, or until the deadline if there is one.
 func (w *Worker) await(writer commit.Writer, deadline time.Time) error {
 	var due <-chan time.Time
 	if !deadline.IsZero() {
@@ -85,6 +88,9 @@ func (w *Worker) await(writer commit.Writer, deadline time.Time) error {
 
 // mapSome maps until the batch is full, no record is left, or the deadline has passed. An error is an outage.
 func (w *Worker) mapSome(ctx context.Context, deadline time.Time) error {
+	if w.scheduler != nil {
+		return w.scheduler.advance(ctx)
+	}
 	q := &w.queue
 	for q.mapped < len(q.entries) && !w.batchIsFull() && ctx.Err() == nil {
 		record := q.entries[q.mapped].record
@@ -95,17 +101,26 @@ func (w *Worker) mapSome(ctx context.Context, deadline time.Time) error {
 		result, err := w.Step.Apply(ctx, *record, &q.memory, now)
 		bad, isBad := errors.AsType[*mapping.BadRecordError](err)
 		if err != nil && !isBad {
-			return fmt.Errorf("map offset %d: %w", record.Source.Offset, err)
+			return mapError(record.Source.Offset, err)
 		}
 		if w.Provenance {
 			addProvenance(w.Group, result.Outputs)
 		}
+		q.memory.add(record.Source.Offset, result.Changes)
 		q.finishNext(result, now, bad)
 		if time.Until(deadline) <= 0 {
 			break
 		}
 	}
 	return nil
+}
+
+func mapError(offset int64, err error) error { return fmt.Errorf("map offset %d: %w", offset, err) }
+
+// almostDone reports whether waiting would add little to the batch.
+func (w *Worker) almostDone() bool {
+	unmapped := len(w.queue.entries) - w.queue.mapped
+	return unmapped == 0 || w.scheduler != nil && unmapped <= w.Caller.Concurrency
 }
 
 func (w *Worker) batchIsFull() bool {

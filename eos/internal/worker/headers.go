@@ -25,10 +25,6 @@ func causeOf(bad *mapping.BadRecordError) string {
 // gets the time at which it is written.
 func (w *Worker) deadLetter(e *entry) mapping.Record {
 	r := e.record
-	timestamp := int64(-1)
-	if !r.Timestamp.IsZero() {
-		timestamp = r.Timestamp.UnixMilli()
-	}
 	return mapping.Record{
 		Source: r.Source, Topic: w.DeadLetterTopic, Key: r.Key, Value: r.Value,
 		Headers: replaceHeaders(r.Headers,
@@ -38,9 +34,16 @@ func (w *Worker) deadLetter(e *entry) mapping.Record {
 			textHeader("relay.error.topic", r.Source.Topic),
 			textHeader("relay.error.partition", strconv.Itoa(int(r.Source.Partition))),
 			textHeader("relay.error.offset", strconv.FormatInt(r.Source.Offset, 10)),
-			textHeader("relay.error.timestamp", strconv.FormatInt(timestamp, 10)),
+			textHeader("relay.error.timestamp", strconv.FormatInt(millisOf(r), 10)),
 		),
 	}
+}
+
+func millisOf(r *mapping.Record) int64 {
+	if r.Timestamp.IsZero() {
+		return -1
+	}
+	return r.Timestamp.UnixMilli()
 }
 
 // addProvenance marks each output of one record as GROUP/TOPIC/PARTITION/OFFSET/NofM.

@@ -38,7 +38,7 @@ const (
 // Inbox is all that the poller and one partition's worker share.
 type Inbox struct {
 	budget *Budget
-	wake   chan struct{} // Tells the worker of a delivery or a cut.
+	wake   chan struct{} // Tells the worker of a delivery, a cut or a reply.
 	room   chan struct{} // Tells the poller that records were released.
 
 	mu         sync.Mutex

@@ -27,12 +27,13 @@ func (o *overlay) Get(name string) (mapping.Entry, error) {
 	return o.store.Get(name)
 }
 
-func (o *overlay) add(e *entry) {
-	for _, change := range e.changes {
+// add takes a record's changes. The records that change one entry come in source order.
+func (o *overlay) add(offset int64, changes []mapping.Change) {
+	for _, change := range changes {
 		if o.pending == nil {
 			o.pending = map[string]pendingChange{}
 		}
-		o.pending[change.Name] = pendingChange{Entry: change.Entry, offset: e.offset()}
+		o.pending[change.Name] = pendingChange{Entry: change.Entry, offset: offset}
 	}
 }
 

@@ -7,6 +7,11 @@ const maxReadAhead = 50_000
 
 // findPlace makes the queue and the state start at the committed offset. The writer has fenced, so that offset cannot move.
 func (w *Worker) findPlace() error {
+	if w.scheduler != nil {
+		if err := w.scheduler.identifySource(); err != nil {
+			return err
+		}
+	}
 	place, err := w.partition.Committed(w.working)
 	if err != nil {
 		return fmt.Errorf("read the committed offset: %w", err)

@@ -14,6 +14,7 @@ type entry struct {
 	changes []mapping.Change
 	clock   mapping.Clock // The partition's, after this record.
 	bad     *mapping.BadRecordError
+	job     *job // Nil without an app.
 	// undeliverable is why the broker refused the record's dead letter.
 	undeliverable error
 	// announced says that skipping the record has been logged.
@@ -24,14 +25,17 @@ func (e *entry) offset() int64 { return e.record.Source.Offset }
 
 // weight is the memory that writing the entry takes.
 func (e *entry) weight() int64 {
-	var outputs int64
-	for i := range e.outputs {
-		outputs += cost(&e.outputs[i])
+	return max(weightOf(mapping.Result{Outputs: e.outputs, Changes: e.changes}), cost(e.record))
+}
+
+func weightOf(result mapping.Result) (weight int64) {
+	for i := range result.Outputs {
+		weight += cost(&result.Outputs[i])
 	}
-	for _, change := range e.changes {
-		outputs += int64(len(change.Name) + len(change.Value) + recordOverhead)
+	for _, change := range result.Changes {
+		weight += int64(len(change.Name) + len(change.Value) + recordOverhead)
 	}
-	return max(outputs, cost(e.record))
+	return weight
 }
 
 // queue holds the records that are read and not yet committed.
@@ -46,6 +50,8 @@ type queue struct {
 	// mapped is how many entries, from the first, have their outputs, and mappedWeight is their weight.
 	mapped       int
 	mappedWeight int64
+	// epoch changes whenever what lies beyond the mapped entries is dropped or forgotten.
+	epoch int
 
 	caughtUp bool // The last delivery reached the end of the log.
 	isCut    bool // No delivery follows until a rewind.
@@ -73,6 +79,9 @@ func (q *queue) advance(offset int64) {
 	if n == 0 {
 		return
 	}
+	if n > q.mapped {
+		q.epoch++
+	}
 	var bytes int64
 	for i := range n {
 		e := &q.entries[i]
@@ -89,7 +98,7 @@ func (q *queue) advance(offset int64) {
 
 // rewind drops everything, and has the poller read again from offset.
 func (q *queue) rewind(offset int64) {
-	*q = queue{inbox: q.inbox, memory: overlay{store: q.memory.store}, start: offset, end: offset}
+	*q = queue{inbox: q.inbox, memory: overlay{store: q.memory.store}, start: offset, end: offset, epoch: q.epoch + 1}
 	q.inbox.reset(rewinding, offset)
 }
 
@@ -102,11 +111,10 @@ func (q *queue) close() {
 	q.inbox.reset(closed, 0)
 }
 
-// finishNext records what came of the first entry that was not mapped.
+// finishNext records what came of the first entry that was not mapped. Its changes are in the overlay already.
 func (q *queue) finishNext(result mapping.Result, clock mapping.Clock, bad *mapping.BadRecordError) {
 	e := &q.entries[q.mapped]
 	e.outputs, e.changes, e.clock, e.bad = result.Outputs, result.Changes, clock, bad
-	q.memory.add(e)
 	q.mapped++
 	q.mappedWeight += e.weight()
 }
@@ -130,11 +138,12 @@ func (q *queue) unmapFrom(n int) {
 	for ; q.mapped > n; q.mapped-- {
 		e := &q.entries[q.mapped-1]
 		q.mappedWeight -= e.weight()
-		*e = entry{record: e.record}
+		*e = entry{record: e.record, job: e.job}
 	}
+	q.epoch++
 	clear(q.memory.pending)
 	for i := range q.mapped {
-		q.memory.add(&q.entries[i])
+		q.memory.add(q.entries[i].offset(), q.entries[i].changes)
 	}
 }
 

@@ -39,7 +39,7 @@ func TestEveryFaultScheduleIsExact(t *testing.T) {
 		for _, fault := range []string{
 			"freeze", "request lost", "answer lost", "end resent", "end delayed past the timeout", "output not queued",
 			"refusal", "fenced", "old generation", "mapper outage", "topic unavailable", "cut", "revoke", "zombie", "crash",
-			"copy fails", "copy loses writes", "compaction",
+			"copy fails", "copy loses writes", "compaction", "app outage",
 		} {
 			assert.Positive(t, fired[fault], "times that %q happened", fault)
 		}
@@ -52,13 +52,15 @@ type simulation struct {
 	budget  *Budget
 	running sync.WaitGroup
 	copies  []*simCopy // Left on disk by earlier owners.
+	withApp bool
+	keys    map[int64]string // The idempotency key of each offset.
 }
 
 func newSimulation(seed uint64, fired map[string]int) *simulation {
 	random := rand.New(rand.NewPCG(seed, 0))
 	return &simulation{
 		simKafka: &simKafka{random: random, faulty: true, fired: fired, open: map[int]*simTransaction{}, committed: state.Place{Offset: -1}},
-		log:      newSimLog(random), budget: NewBudget(1 << 20),
+		log:      newSimLog(random), budget: NewBudget(1 << 20), withApp: seed%2 == 1, keys: map[int64]string{},
 	}
 }
 
@@ -159,7 +161,7 @@ func (s *simulation) assign() *owner {
 	step := &mapping.Step{Mapper: simMapper{s.simKafka, s.log.stateful}, Target: simTarget}
 	store := s.addState(step, o.simInstance, quiet)
 	o.worker = New(&Shared{
-		Step: step, DeadLetterTopic: simDeadLetters,
+		Step: step, Caller: s.addApp(step), DeadLetterTopic: simDeadLetters,
 		CommitInterval: 30 * time.Millisecond, CommitMaxRecords: s.intN(12),
 		Topics: simTopics{s.simKafka, s.intN(2) == 0}, Budget: s.budget, Pacer: NewPacer(200),
 		Journal: NewJournal(quiet, func() bool { return false }),

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/eosrelay/relay/eos/internal/caller"
 	"github.com/eosrelay/relay/eos/internal/clock"
 	"github.com/eosrelay/relay/eos/internal/commit"
 	"github.com/eosrelay/relay/eos/internal/state"
@@ -43,6 +44,9 @@ type Shared struct {
 	// DrainOnFinish makes a finishing worker write all that it holds, for when offsets do not wait for outputs.
 	DrainOnFinish bool
 
+	// Caller is nil without an app.
+	Caller *caller.Caller
+
 	Topics  Topics
 	Budget  *Budget
 	Pacer   *Pacer
@@ -57,6 +61,8 @@ type Partition interface {
 	Committed(ctx context.Context) (state.Place, error)
 	// Range returns the first offset in the log, and the one after its last.
 	Range(ctx context.Context) (low, high int64, err error)
+	// SourceID returns the id that the source topic has now.
+	SourceID(ctx context.Context) (string, error)
 	// Mapped announces that the records below nextOffset are about to be written.
 	Mapped(nextOffset int64)
 	// Stopped announces why the partition needs a person, and later, with nil, that it is no longer this worker's.
@@ -75,10 +81,11 @@ type Worker struct {
 	owning, working  context.Context
 	withdraw, finish context.CancelFunc
 
-	queue  queue
-	sizer  sizer
-	streak int // Bad records in a row, up to queue.start.
-	health health
+	queue     queue
+	scheduler *scheduler // Nil without an app.
+	sizer     sizer
+	streak    int // Bad records in a row, up to queue.start.
+	health    health
 
 	changelog  string
 	mappedFrom state.Mark // The committed state on which the mapped records build.
@@ -95,6 +102,9 @@ func New(shared *Shared, partition Partition, store *state.Store, start int64, l
 	}
 	w.sizer = newSizer()
 	w.health = health{journal: shared.Journal, log: log, jitter: clock.Jitter}
+	if shared.Caller != nil {
+		w.scheduler = newScheduler(w)
+	}
 	return w
 }
 
@@ -115,7 +125,7 @@ var errReopen = errors.New("the writer is replaced")
 
 // Run works on the partition until Finish or Withdraw.
 func (w *Worker) Run() {
-	defer w.queue.close()
+	defer w.release()
 	for w.working.Err() == nil {
 		err := w.session()
 		if _, refused := errors.AsType[*state.Refusal](err); refused {
@@ -166,30 +176,19 @@ func (w *Worker) session() error {
 	return w.drain(writer, options)
 }
 
-// drain writes what a finishing worker still has.
-func (w *Worker) drain(writer commit.Writer, options commit.Options) error {
-	for w.owning.Err() == nil {
-		if w.DrainOnFinish {
-			w.queue.refill()
-			if err := w.mapSome(w.owning, time.Now().Add(w.CommitInterval)); err != nil {
-				return err
-			}
-		}
-		if !w.queue.canCommit() {
-			break
-		}
-		if err := w.write(writer, options); err != nil {
-			return err
-		}
+// release drops the records and ends the calls.
+func (w *Worker) release() {
+	if w.scheduler != nil {
+		w.scheduler.close()
 	}
-	return nil
+	w.queue.close()
 }
 
 // stopReminder is how often a stopped partition says so.
 const stopReminder = 10 * time.Second
 
 func (w *Worker) stop(cause stopError) {
-	w.queue.close()
+	w.release()
 	say := func() { w.log.Error("partition stopped; fix the cause and restart", "cause", cause.Error()) }
 	say()
 	w.partition.Stopped(cause.error)

@@ -100,7 +100,7 @@ func Load(environment map[string]string) (*Settings, Mistakes) {
 		if v.isFamily {
 			s.setInFamily(v, name, value)
 		} else {
-			plain[name] = tidy(v, value)
+			plain[name], s.given = tidy(v, value), append(s.given, name)
 		}
 	}
 	s.parse(plain, declared, &mistakes)

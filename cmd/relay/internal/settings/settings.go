@@ -7,6 +7,7 @@ import (
 
 	"github.com/eosrelay/relay/eos"
 	"github.com/eosrelay/relay/mapping"
+	"github.com/eosrelay/relay/mapping/sidecar"
 )
 
 const prefix = "RELAY_"
@@ -30,6 +31,20 @@ type Settings struct {
 	DedupeWindow time.Duration `env:"DEDUPE_WINDOW" envDefault:"24h" help:"How long an id counts as seen, in record time."`
 	StateDir     string        `env:"STATE_DIR" unset:"a cache directory" help:"Where the local copy of the state lies. It is ignored without state and deduplication."`
 
+	AppURL          string        `env:"APP_URL" unset:"off" help:"POST each record to this app: an http or https URL, or unix:///run/app.sock:/path."`
+	AppBody         sidecar.Body  `env:"APP_BODY" envDefault:"envelope" help:"What requests and replies hold: the envelope, or only the value."`
+	AppTimeout      time.Duration `env:"APP_TIMEOUT" envDefault:"30s" help:"How long one call may take before it is made again."`
+	AppConcurrency  count         `env:"APP_CONCURRENCY" envDefault:"16" help:"Calls at once per instance, even within one partition."`
+	AppOrder        appOrder      `env:"APP_ORDER" envDefault:"key" help:"Which records never overlap: those of one key, or those of one partition."`
+	AppBatch        limit         `env:"APP_BATCH" envDefault:"off" help:"Send arrays of up to so many envelopes, and take one result for each."`
+	AppRejectStatus statuses      `env:"APP_REJECT_STATUS" unset:"400,413,422" help:"The status codes that mean a bad record."`
+	AppDoneStatus   statuses      `env:"APP_DONE_STATUS" help:"Further status codes that mean done with no output, such as 409."`
+	AppMaxAttempts  limit         `env:"APP_MAX_ATTEMPTS" envDefault:"off" help:"A record is bad once the app has answered 500 to it so often. No other failure counts."`
+	AppKeySalt      string        `env:"APP_KEY_SALT" help:"Goes into every Idempotency-Key. A new one makes the app act again on a replay."`
+	AppDrainTimeout time.Duration `env:"APP_DRAIN_TIMEOUT" envDefault:"3s" help:"How long the calls under way get to finish on a revoke or SIGTERM."`
+	AppHeaders      httpHeader    `env:"APP_HEADERS" help:"Headers for every call, such as Authorization: Bearer abc. Put line breaks or commas between them."`
+	AppCA           authorities   `env:"APP_CA" unset:"the system's" help:"The certificates, as PEM, of the CAs that the app's must come from. RELAY_APP_CA_FILE names a file."`
+
 	OnError              eos.ErrorPolicy `env:"ON_ERROR" envDefault:"dlq" help:"A bad record: dlq, skip (logs which), or stop (that partition only). To compare with: skip-batch."`
 	MaxConsecutiveErrors limit           `env:"MAX_CONSECUTIVE_ERRORS" envDefault:"off" help:"Stop a partition after so many bad records in a row."`
 	OnGap                gapPolicy       `env:"ON_GAP" envDefault:"stop" help:"Retention has deleted records that the group never read: stop that partition, or skip them."`
@@ -50,6 +65,8 @@ type Settings struct {
 	KafkaProperties    map[string]string `family:"KAFKA_" help:"A librdkafka property for every client: RELAY_KAFKA_SECURITY_PROTOCOL sets security.protocol."`
 	ConsumerProperties map[string]string `family:"CONSUMER_" help:"The same, for consumers only."`
 	ProducerProperties map[string]string `family:"PRODUCER_" help:"The same, for producers only."`
+
+	given []string // The variables that are set, outside the families, in order.
 }
 
 // Connection returns how to reach the cluster.
@@ -83,6 +100,7 @@ func (s *Settings) Pipeline(mistakes *Mistakes) eos.Config {
 		DedupeKey:            s.keyer("DEDUPE_KEY", "dedupe id", s.DedupeKey, mistakes),
 		DedupeWindow:         s.DedupeWindow,
 		StateDir:             s.StateDir,
+		App:                  s.App(mistakes),
 		InstanceID:           s.InstanceID,
 		Provenance:           s.Provenance,
 	}

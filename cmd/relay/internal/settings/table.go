@@ -16,6 +16,9 @@ type variable struct {
 
 func variables() (all []variable) {
 	for field := range reflect.TypeFor[Settings]().Fields() {
+		if !field.IsExported() {
+			continue
+		}
 		tag := field.Tag
 		all = append(all, variable{
 			name:     prefix + cmp.Or(tag.Get("env"), tag.Get("family")),

@@ -24,9 +24,9 @@ func (s *Settings) Codec() mapping.Codec {
 
 // Mapper returns the mapper that the settings describe, or nil to copy records without parsing them.
 func (s *Settings) Mapper(mistakes *Mistakes) mapping.Mapper {
-	program, codec := s.Mapping, s.Codec()
+	program, codec := s.Mapping, s.mappingCodec()
 	if program == "" {
-		if codec.Source == codec.Target {
+		if codec.Source == codec.Target || s.HasApp() {
 			return nil
 		}
 		program = "."
@@ -57,6 +57,9 @@ func (s *Settings) Warn(log *slog.Logger, mapper mapping.Mapper) {
 	if !isOff(s.StateKey) && s.StateKey != ".key" {
 		log.Warn("state lives within one source partition, and RELAY_STATE_KEY is not .key: " +
 			"records with one state key share their state only if they also share a partition")
+	}
+	if s.HasApp() && s.AppBatch > 1 && s.AppOrder == byPartition {
+		log.Warn("every batch has one envelope, since RELAY_APP_ORDER=partition lets no two records overlap")
 	}
 	program, isJQ := mapper.(*jq.Mapper)
 	if isJQ && program.DiscardsState() {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/eosrelay/relay/eos"
 	"github.com/eosrelay/relay/mapping"
+	"github.com/eosrelay/relay/mapping/sidecar"
 )
 
 type (
@@ -53,6 +54,11 @@ func parsers() map[reflect.Type]env.ParserFunc {
 	register(all, oneOf("stop", skipGaps))
 	register(all, oneOf[logFormat]("auto", "text", "json"))
 	register(all, parseLogLevel)
+	register(all, oneOf(sidecar.Envelopes, sidecar.Values))
+	register(all, oneOf("key", byPartition))
+	register(all, parseStatuses)
+	register(all, parseHeader)
+	register(all, parseAuthorities)
 	return all
 }
 

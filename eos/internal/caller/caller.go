@@ -1,0 +1,101 @@
+// Package caller makes an instance's calls to its app: so many at once, and only a few while the app is down.
+package caller
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/eosrelay/relay/mapping"
+)
+
+// Config says how an app is called.
+type Config struct {
+	App mapping.App
+	// Concurrency is how many calls the instance makes at once, and Batch how many records each may have.
+	Concurrency, Batch int
+	// Serial calls for one record of a partition at a time.
+	Serial bool
+	// MaxAttempts makes a record bad once it has crashed the app so often, unless it is 0.
+	MaxAttempts int
+	// DrainTimeout is how long a partition that is taken away goes on with the calls that it has begun.
+	DrainTimeout time.Duration
+	// Group and KeySalt go into every idempotency key.
+	Group, KeySalt string
+}
+
+// Caller is shared by an instance's partitions.
+type Caller struct {
+	Config
+	gate    *gate
+	outages outageLog
+}
+
+// New returns a caller that takes the app to be up.
+func New(config Config) *Caller { return &Caller{Config: config, gate: newGate(config.Concurrency)} }
+
+// Attempt is one request.
+type Attempt struct {
+	Calls []mapping.Call
+	// Failures is how often this very request has failed before.
+	Failures int
+	// Started is told when the request is about to go out.
+	Started func()
+	Log     *slog.Logger
+}
+
+// Call waits for a turn for as long as waiting lasts, and then calls for as long as ctx does. It returns nil if it
+// did not call.
+func (c *Caller) Call(ctx, waiting context.Context, a Attempt) (replies []mapping.Reply, took time.Duration) {
+	if !c.gate.enter(waiting, a.Failures > 0) {
+		return nil, 0
+	}
+	defer c.gate.leave()
+	a.Started()
+	began := time.Now()
+	replies = c.App.Call(ctx, a.Calls)
+	took = time.Since(began)
+	if ctx.Err() != nil {
+		return replies, took
+	}
+
+	answered, failed := false, -1
+	for i, reply := range replies {
+		bad, isBad := errors.AsType[*mapping.BadRecordError](reply.Err)
+		switch {
+		case isBad:
+			answered = answered || bad.Stage == mapping.StageApp // Any other has not reached the app.
+		case reply.Err == nil || OutageOf(reply.Err).Answered:
+			answered = true
+		case failed < 0:
+			failed = i
+		}
+	}
+	if answered && (c.gate.answered() || a.Failures > 0 && failed < 0) {
+		c.outages.ended(a.Log)
+	}
+	if failed >= 0 {
+		outage := OutageOf(replies[failed].Err)
+		// A crash that counts is the record's own affair, and must not slow down the attempts that end it.
+		down := !answered && !c.Counts(outage) && c.gate.failed(outage.RetryAfter)
+		if down || a.Failures >= 2 || max(took, outage.RetryAfter) >= time.Second {
+			c.outages.failing(a.Log, a.Calls[failed].Record.Source.Offset, outage)
+		}
+	}
+	return replies, took
+}
+
+// Down reports whether the app is only being probed.
+func (c *Caller) Down() bool { return c.gate.recovery() != nil }
+
+// Counts reports whether an outage takes one of a record's attempts.
+func (c *Caller) Counts(outage *mapping.AppError) bool { return outage.Crashed && c.MaxAttempts > 0 }
+
+// OutageOf returns what is known of an error that is no bad record.
+func OutageOf(err error) *mapping.AppError {
+	if outage, ok := errors.AsType[*mapping.AppError](err); ok {
+		return outage
+	}
+	return &mapping.AppError{Err: err}
+}

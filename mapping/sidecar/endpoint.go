@@ -1,0 +1,54 @@
+package sidecar
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// endpoint is where calls go.
+type endpoint struct {
+	url    *url.URL
+	socket string // The path of a Unix socket, or empty.
+}
+
+// The URL may hold a secret, so this does not quote it.
+var errEndpoint = errors.New("want a URL such as http://localhost:8080/orders or unix:///run/app.sock:/orders")
+
+func parseEndpoint(text string) (e endpoint, err error) {
+	scheme, rest, _ := strings.Cut(text, ":")
+	switch strings.ToLower(scheme) {
+	case "http", "https":
+	case "unix":
+		socket, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), ":")
+		if e.socket = socket; socket == "" {
+			return e, errEndpoint
+		}
+		text = "http://localhost/" + strings.TrimPrefix(path, "/")
+	case "http+unix":
+		socket, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "/")
+		if e.socket, err = url.PathUnescape(socket); err != nil || socket == "" {
+			return e, errEndpoint
+		}
+		text = "http://localhost/" + path
+	default:
+		if strings.Contains(text, "://") {
+			return e, errEndpoint
+		}
+		text = "http://" + text
+		if port, _, _ := strings.Cut(rest, "/"); !isPort(port) { // Only host:port is clear without a scheme.
+			return e, errEndpoint
+		}
+	}
+	if e.url, err = url.Parse(text); err != nil || e.url.Hostname() == "" || !isPort(cmp.Or(e.url.Port(), "80")) {
+		return e, errEndpoint
+	}
+	return e, nil
+}
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
+}
