@@ -22,7 +22,7 @@ const (
 	// stateCacheBytes is shared by the partitions, in front of their local copies.
 	stateCacheBytes = 12 << 20
 	// Only so many long restores run at once, since each has a consumer and a large batch.
-	longRestores = 3
+	longRestores = 6
 )
 
 // memory is what an instance's partitions share for their state.

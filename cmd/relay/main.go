@@ -27,7 +27,7 @@ const (
 )
 
 func main() {
-	limitArenas()
+	tuneRuntime()
 	p := &process{environment: map[string]string{}, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")

@@ -17,10 +17,10 @@ var changelogReading = properties{
 	"group.protocol":             "classic",
 	"fetch.min.bytes":            "1",
 	"fetch.wait.max.ms":          "100",
-	"fetch.queue.backoff.ms":     "5",
+	"fetch.queue.backoff.ms":     "2",
 	"fetch.error.backoff.ms":     "100",
-	"fetch.message.max.bytes":    "1048576",
-	"queued.min.messages":        "20000",
+	"fetch.message.max.bytes":    "524288",
+	"queued.min.messages":        "4000",
 	"queued.max.messages.kbytes": "4096",
 }
 

@@ -12,7 +12,7 @@ const LongReplay = 50_000
 
 const (
 	// A long replay writes large batches: the fewer sorted runs it leaves, the less there is to merge.
-	shortBatchBytes, longBatchBytes = 1 << 20, 16 << 20
+	shortBatchBytes, longBatchBytes = 1 << 20, 12 << 20
 	pairOverhead                    = 56
 	// shortTail is how many records are always worth a look-up each, to keep the digest without reading everything.
 	shortTail        = 100_000
@@ -37,6 +37,7 @@ type replayer struct {
 
 	records       int64
 	began, logged time.Time
+	flowing       time.Time // Since when; the replay may have waited for its turn.
 }
 
 // replay reads from the copy's position on, and reports whether the copy then has the wanted digest.
@@ -88,7 +89,9 @@ func (r *replayer) Record(offset int64, p Pair) error {
 		r.recent[p.Name] = p.Value
 	}
 	r.pending, r.position = append(r.pending, p), offset+1
-	r.records++
+	if r.records++; r.records == 1 {
+		r.flowing = time.Now()
+	}
 	if r.pendingBytes += len(p.Name) + len(p.Value) + pairOverhead; r.pendingBytes < r.batchBytes {
 		return nil
 	}
@@ -136,8 +139,8 @@ func (r *replayer) Idle() {
 	}
 	r.logged = time.Now()
 	done, left := float64(r.position-r.from)/float64(r.end-r.from), "unknown"
-	if done > 0 {
-		left = time.Duration(float64(time.Since(r.began)) * (1 - done) / done).Round(time.Second).String()
+	if done > 0 && r.records > 0 {
+		left = time.Duration(float64(time.Since(r.flowing)) * (1 - done) / done).Round(time.Second).String()
 	}
 	r.Log.Info("restoring state", "done", fmt.Sprintf("%.0f%%", 100*done), "records", r.records, "left", left)
 }

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"path/filepath"
 	"slices"
@@ -19,35 +20,90 @@ const minTablePairs = 20_000
 
 // writeTable adds pairs to the copy as one sorted file, all or nothing. Of two pairs with one name, the later counts.
 func (c *pebbleCopy) writeTable(pairs []Pair) error {
-	order := make([]int32, len(pairs))
-	for i := range order {
-		order[i] = int32(i)
-	}
-	slices.SortFunc(order, func(a, b int32) int {
-		return cmp.Or(strings.Compare(pairs[a].Name, pairs[b].Name), cmp.Compare(b, a))
-	})
-	order = slices.CompactFunc(order, func(a, b int32) bool { return pairs[a].Name == pairs[b].Name })
-
 	path := filepath.Join(c.path, "incoming")
 	file, err := c.options.FS.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
+	// Handing the bytes to the disk as they come leaves little to wait for at the end.
+	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: c.options.BytesPerSync})
 	table := sstable.NewWriter(objstorageprovider.NewFileWritable(file), c.options.MakeWriterOptions(0, c.db.TableFormat()))
-	var name []byte
-	for i := 0; i < len(order) && err == nil; i++ {
-		p := pairs[order[i]]
-		if name = append(name[:0], p.Name...); p.Value == nil {
-			err = table.Delete(name)
-		} else {
-			err = table.Set(name, p.Value)
-		}
-	}
-	if err = errors.Join(err, table.Close()); err == nil {
+	if err = errors.Join(fill(table, pairs), table.Close()); err == nil {
 		err = c.db.Ingest(context.Background(), []string{path})
 	}
 	if err != nil {
 		_ = c.options.FS.Remove(path) // At worst the next table replaces it.
 	}
 	return err
+}
+
+func fill(table *sstable.Writer, pairs []Pair) (err error) {
+	order := make([]place, len(pairs))
+	for i := range order {
+		order[i].index = i
+	}
+	sortByName(order, pairs, 0)
+
+	var (
+		some     [64]Pair
+		bytes    []byte
+		previous *string
+	)
+	for places := range slices.Chunk(order, len(some)) {
+		// In sorted order, each pair is a miss of the processor's cache. In tight loops those misses overlap.
+		for i, p := range places {
+			some[i] = pairs[p.index]
+		}
+		bytes = bytes[:0]
+		for _, p := range some[:len(places)] {
+			bytes = append(append(bytes, p.Name...), p.Value...)
+		}
+		rest := bytes
+		for i, p := range some[:len(places)] {
+			name, value := rest[:len(p.Name)], rest[len(p.Name):len(p.Name)+len(p.Value)]
+			switch rest = rest[len(name)+len(value):]; {
+			case previous != nil && *previous == p.Name:
+			case p.Value == nil:
+				err = table.Delete(name)
+			default:
+				err = table.Set(name, value)
+			}
+			if previous = &pairs[places[i].index].Name; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// place stands for a pair while it is sorted, with eight bytes of its name at hand.
+type place struct {
+	part  uint64
+	index int
+}
+
+// sortByName sorts places whose names agree in their first depth bytes, the latest of each name first.
+func sortByName(places []place, pairs []Pair, depth int) {
+	const few, deepest = 8, 64
+	if len(places) <= few || depth >= deepest {
+		slices.SortFunc(places, func(a, b place) int {
+			return cmp.Or(strings.Compare(pairs[a.index].Name, pairs[b.index].Name), b.index-a.index)
+		})
+		return
+	}
+	for i := range places {
+		var part [8]byte
+		name := pairs[places[i].index].Name
+		copy(part[:], name[min(depth, len(name)):])
+		places[i].part = binary.BigEndian.Uint64(part[:])
+	}
+	slices.SortFunc(places, func(a, b place) int { return cmp.Compare(a.part, b.part) })
+	for len(places) > 0 {
+		same := 1
+		for same < len(places) && places[same].part == places[0].part {
+			same++
+		}
+		sortByName(places[:same], pairs, depth+8)
+		places = places[same:]
+	}
 }
