@@ -1,6 +1,7 @@
 BUILD   := .build
 RELAY   := $(BUILD)/relay
 KAFKA   := $(BUILD)/kafka
+SPRING  := $(BUILD)/spring/target/payments.jar
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 
 LINT_VERSION := v2.15.0
@@ -27,7 +28,7 @@ demo: build ## Kill an instance in mid-flow, and count what came out.
 test: ## Unit tests, and the black-box suite on the embedded broker.
 	go test -race $(SUITE) ./...
 
-test-kafka: $(KAFKA)/fetched ## The black-box suite on Apache Kafka. Needs Java 17 and Maven.
+test-kafka: $(KAFKA)/fetched $(SPRING) ## The black-box suite on Apache Kafka. Needs JDK 17, Maven and Python 3.
 	go test -tags kafka $(SUITE) -timeout 30m ./integration
 	go test -tags kafka $(SUITE) -timeout 30m ./integration -run '$(FAULTS)' -stateful
 
@@ -57,6 +58,10 @@ $(KAFKA)/fetched: integration/kafka/pom.xml
 	rm -rf $(KAFKA)
 	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(KAFKA)"
 	touch $@
+
+$(SPRING): $(shell find docs/examples/spring -type f)
+	rm -rf $(BUILD)/spring && mkdir -p $(BUILD) && cp -R docs/examples/spring $(BUILD)/spring
+	mvn --batch-mode --quiet --file $(BUILD)/spring/pom.xml package
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -26,6 +26,11 @@ func TestLabShowsWhatEachStrategyGivesUp(t *testing.T) {
 			Policy  string `json:"on_error"`
 			Stopped bool
 		} `json:"poison_pills"`
+		Outage struct {
+			counts
+			Charges  int
+			Repeated int `json:"calls_repeated"`
+		}
 	}
 	lab := harness.Run(t, 0, nil, "", append([]string{"lab", "--json"}, rigArgs()...)...)
 	require.NoError(t, json.Unmarshal([]byte(lab.Output()), &report))
@@ -50,4 +55,8 @@ func TestLabShowsWhatEachStrategyGivesUp(t *testing.T) {
 	assert.Equal(t, counts{Out: 299}, pills["skip"])
 	assert.Equal(t, counts{Out: 125, Lost: 174}, pills["stop"])
 	assert.Positive(t, pills["skip-batch"].Lost)
+
+	assert.Equal(t, counts{Out: 300}, report.Outage.counts)
+	assert.Equal(t, 300, report.Outage.Charges)
+	assert.Positive(t, report.Outage.Repeated)
 }

@@ -1,4 +1,5 @@
-// Package lab shows by experiment what each commit strategy and each error policy gives up.
+// Package lab shows by experiment what each commit strategy and each error policy gives up, and what an app's
+// outage costs.
 package lab
 
 import (
@@ -19,6 +20,7 @@ import (
 const (
 	records   = 300
 	batchSize = 50
+	customers = 20
 	// trouble is the offset of the record whose batch the crash meets, and of the poison pill.
 	trouble = 125
 
@@ -28,8 +30,8 @@ const (
 
 type lab struct {
 	rig *rig.Rig
-	// clean and poisoned are the source topics. They have one partition each.
-	clean, poisoned string
+	// The source topics have one partition each.
+	clean, poisoned, keyed string
 }
 
 // experiment fills in its part of the report. Its name is unique, and fit for a topic.
@@ -42,15 +44,19 @@ type experiment struct {
 func Run(ctx context.Context, r *rig.Rig, say func(format string, args ...any)) (*Report, error) {
 	l := &lab{rig: r}
 	var err error
-	if l.clean, err = l.newSource(ctx, "clean", strconv.Itoa(trouble)); err != nil {
+	if l.clean, err = l.newSource(ctx, "clean", strconv.Itoa(trouble), 0); err != nil {
 		return nil, err
 	}
-	if l.poisoned, err = l.newSource(ctx, "poisoned", "java.lang.NullPointerException"); err != nil {
+	if l.poisoned, err = l.newSource(ctx, "poisoned", "java.lang.NullPointerException", 0); err != nil {
+		return nil, err
+	}
+	if l.keyed, err = l.newSource(ctx, "keyed", strconv.Itoa(trouble), customers); err != nil {
 		return nil, err
 	}
 
 	report := &Report{Records: records, BatchSize: batchSize}
 	experiments := append(l.crashExperiments(report), l.pillExperiments(report)...)
+	experiments = append(experiments, l.outageExperiment(report))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(experimentsAtOnce)
 	var done atomic.Int64
@@ -72,8 +78,8 @@ func Run(ctx context.Context, r *rig.Rig, say func(format string, args ...any)) 
 	return report, group.Wait()
 }
 
-// newSource creates a topic of numbers, with the given value at the offset trouble.
-func (l *lab) newSource(ctx context.Context, name, atTrouble string) (string, error) {
+// newSource creates a topic of numbers, with the given value at the offset trouble, and so many keys.
+func (l *lab) newSource(ctx context.Context, name, atTrouble string, keys int) (string, error) {
 	topic, err := l.rig.NewTopic(ctx, name, 1)
 	if err != nil {
 		return "", err
@@ -83,11 +89,14 @@ func (l *lab) newSource(ctx context.Context, name, atTrouble string) (string, er
 		return "", err
 	}
 	for offset := 0; offset < records && err == nil; offset++ {
-		value := strconv.Itoa(offset)
+		r := mapping.Record{Value: []byte(strconv.Itoa(offset))}
 		if offset == trouble {
-			value = atTrouble
+			r.Value = []byte(atTrouble)
 		}
-		err = sender.Send(ctx, offset, mapping.Record{Value: []byte(value)})
+		if keys > 0 {
+			r.Key = fmt.Appendf(nil, "customer-%d", offset%keys)
+		}
+		err = sender.Send(ctx, offset, r)
 	}
 	_, failure := sender.Close()
 	return topic, cmp.Or(err, failure)

@@ -19,6 +19,7 @@ type Report struct {
 	BatchSize int      `json:"batch_size"`
 	Crashes   []*Crash `json:"crashes"`
 	Pills     []*Pill  `json:"poison_pills"`
+	Outage    *Outage  `json:"outage"`
 }
 
 // Crash is what the topics held after a process was killed and restarted.
@@ -57,10 +58,23 @@ type Pill struct {
 	rig.Tally
 }
 
+// Outage is what an app saw and the topics held after it had failed for a while, and an instance had been killed.
+type Outage struct {
+	Calls        int `json:"calls"`
+	Failed       int `json:"calls_failed"`
+	Repeated     int `json:"calls_repeated"`
+	Charges      int `json:"charges"`
+	ChargedTwice int `json:"charged_twice"`
+	rig.Tally
+}
+
 // Verdict returns an error if exactly-once was not exact.
 func (r *Report) Verdict() error {
 	if slices.ContainsFunc(r.Crashes, func(c *Crash) bool { return c.Guarantee == eos.ExactlyOnce && !c.Exact() }) {
 		return errors.New("exactly-once duplicated, lost or reordered records")
+	}
+	if o := r.Outage; !o.Exact() || o.Charges != o.In || o.ChargedTwice > 0 {
+		return errors.New("the app's outage left orders charged or written other than once")
 	}
 	return nil
 }
@@ -106,5 +120,11 @@ func (r *Report) WriteTables(w io.Writer) error {
 		}
 		fmt.Fprintf(&text, "%s\t%d\t%d\t%d\t%d\n", p.OnError, p.Out, p.DeadLetters, lost, waiting)
 	}
+
+	o := r.Outage
+	fmt.Fprintf(&text, "\nOf %d orders, when the app answers 500, the relay pauses, an instance is killed and the app recovers:\n\n", o.In)
+	text.WriteString("calls\tanswered 500\trepeated\tcharges\tcharged twice\toutputs\tduplicated\tlost\tdead letters\n")
+	fmt.Fprintf(&text, "%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\t%d\n",
+		o.Calls, o.Failed, o.Repeated, o.Charges, o.ChargedTwice, o.Out, o.Duplicated, o.Lost, o.DeadLetters)
 	return rig.PrintTable(w, text.String())
 }

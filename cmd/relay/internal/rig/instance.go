@@ -26,6 +26,7 @@ type Instance struct {
 	mu       sync.Mutex
 	holding  []string
 	lastLine string
+	appFails bool
 }
 
 // Start runs this binary with args, as an instance of p. Settings are variables without their RELAY_ prefix.
@@ -71,6 +72,7 @@ func (i *Instance) follow(log io.Reader) {
 		var entry struct{ Holding *string }
 		i.mu.Lock()
 		i.lastLine = lines.Text()
+		i.appFails = i.appFails || strings.Contains(i.lastLine, `"msg":"the app is failing`)
 		if json.Unmarshal(lines.Bytes(), &entry) == nil && entry.Holding != nil {
 			i.holding = nil
 			if _, numbers, found := strings.Cut(*entry.Holding, "/"); found {
@@ -86,6 +88,13 @@ func (i *Instance) Holding() []string {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.holding
+}
+
+// AppIsFailing reports whether the instance has said that its app is.
+func (i *Instance) AppIsFailing() bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.appFails
 }
 
 // PID returns the instance's process id.
