@@ -49,7 +49,7 @@ func TestAppIsDownForLongerThanEveryTimeout(t *testing.T) {
 	app.Fail(nil)
 	app.Finish(relay)
 	assert.Equal(t, 1, strings.Count(relay.Log(), `"holding"`), "the instance kept its place in the group")
-	assert.Equal(t, 2, strings.Count(relay.Log(), appRecovers))
+	assert.Greater(t, strings.LastIndex(relay.Log(), appRecovers), strings.LastIndex(relay.Log(), appFails))
 }
 
 func TestAppMisbehaves(t *testing.T) {

@@ -151,8 +151,9 @@ func TestRejectedBatchCostsOnlyItsBadRecord(t *testing.T) {
 
 func TestIdempotencyKeyFollowsTheRecord(t *testing.T) {
 	p := pipeline(t, 1)
+	now := time.Now()
 	produce := func() {
-		p.Produce(&kgo.Record{Value: []byte(`{"id":7}`), Timestamp: time.Now().Truncate(24 * time.Hour)})
+		p.ProduceTo(0, &kgo.Record{Value: []byte(`{"id":7}`), Timestamp: now})
 	}
 	var key atomic.Value
 	serve(t, p, func(_ http.ResponseWriter, header http.Header, _ string) { key.Store(header.Get("Idempotency-Key")) })
