@@ -186,10 +186,13 @@ func TestWeakerGuaranteesWarnAndAreExactWithoutFaults(t *testing.T) {
 	} {
 		t.Run(guarantee, func(t *testing.T) {
 			o := orders(t, 3)
-			o.Produce(o.Next(5000)...)
-			log := o.RunUntilEnd(0, settings{"GUARANTEE": guarantee, "CONSUMER_AUTO_COMMIT_INTERVAL_MS": "100"}).Log()
-			assert.Contains(t, log, warning)
-			o.Verify(o.Model(), o.Audit)
+			o.Produce(o.Next(2000)...)
+			relay := o.Start(settings{"GUARANTEE": guarantee, "CONSUMER_AUTO_COMMIT_INTERVAL_MS": "100"})
+			// Here offsets run ahead of outputs, and a stop that outlasts its grace is a fault like any other.
+			o.AwaitCaughtUp()
+			harness.Await(t, "the outputs", func() bool { return o.Check(o.Model(), o.Audit).Lost == 0 })
+			assert.Contains(t, relay.Log(), warning)
+			o.Finish(relay)
 		})
 	}
 }

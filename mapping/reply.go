@@ -3,44 +3,9 @@ package mapping
 import (
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/itchyny/gojq"
 )
-
-// AppendJSON appends the envelope as an app gets it. A JSON value keeps its bytes. The idempotency key, unless it is
-// empty, becomes a field of the source.
-func (e *Envelope) AppendJSON(dst []byte, idempotencyKey string) []byte {
-	r := &e.record
-	dst = appendValue(append(dst, `{"source":{"topic":`...), r.Source.Topic)
-	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(r.Source.Partition), 10)
-	dst = strconv.AppendInt(append(dst, `,"offset":`...), r.Source.Offset, 10)
-	if idempotencyKey != "" {
-		dst = appendValue(append(dst, `,"idempotency_key":`...), idempotencyKey)
-	}
-	dst = append(dst, '}')
-	for _, name := range [...]string{"topic", "partition", "key", "headers", "timestamp", "value", "state"} {
-		v, present := e.fields[name]
-		if !present {
-			continue
-		}
-		dst = append(append(append(dst, `,"`...), name...), `":`...)
-		switch {
-		case name == "value" && r.Value != nil && e.codec.source() == JSON:
-			dst = append(dst, trimJSON(r.Value)...)
-		case name == "state" && r.State != nil:
-			dst = append(dst, r.State...)
-		default:
-			dst = appendValue(dst, v)
-		}
-	}
-	return append(dst, '}')
-}
-
-func appendValue(dst []byte, v any) []byte {
-	text, _ := gojq.Marshal(v) // It fails on no type that an envelope has.
-	return append(dst, text...)
-}
 
 // AddReply takes an app's reply: an envelope or an array of them, decoded with numbers as json.Number. Each is a
 // patch. A reply that is past a limit gives a [*BadRecordError]; any other error says that it is no valid reply.

@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -65,11 +66,9 @@ func (v *Visit) Begin(ctx context.Context, memory Memory, now Clock) error {
 	if v.repeat = seen != nil; err != nil || v.repeat {
 		return err
 	}
-	for _, err := range []error{v.idErr, v.stateKeyErr} {
-		if err != nil {
-			v.err = err
-			return nil
-		}
+	if bad := cmp.Or(v.idErr, v.stateKeyErr); bad != nil {
+		v.err = bad
+		return nil //nolint:nilerr // A bad record is no outage.
 	}
 	stored, err := s.recall(v.stateName, memory, now)
 	if err != nil || v.mapped && bytes.Equal(stored, v.stored) {
@@ -107,7 +106,13 @@ func (v *Visit) Next() (r Record, number int) {
 // Take accepts the app's reply to what [Visit.Next] returned. The reply must not be an outage.
 func (v *Visit) Take(reply Reply) {
 	s := v.step
+	v.unanswered[0] = Record{}
 	v.unanswered, v.answered = v.unanswered[1:], v.answered+1
+	defer func() {
+		if v.err != nil {
+			v.unanswered, v.outputs = nil, nil
+		}
+	}()
 	if v.err = reply.Err; v.err != nil {
 		return
 	}
@@ -122,6 +127,9 @@ func (v *Visit) Take(reply Reply) {
 		v.err = checkTotal(v.outputs)
 	}
 }
+
+// Size returns the bytes that a visit which is over holds beside its record and its result.
+func (v *Visit) Size() int { return len(v.stored) }
 
 // Result returns what [Step.Apply] would, once the visit is over. Its error is a [*BadRecordError].
 func (v *Visit) Result() (Result, error) {

@@ -21,10 +21,10 @@ type edit struct{ file, old, new string }
 var (
 	readBeforeFencing = edit{
 		"eos/internal/worker/worker.go",
-		"	writer, err := w.partition.Open(w.working, options)\n	if err != nil {\n		return err\n	}\n" +
+		"	writer, err := w.partition.Open(w.opening, options)\n	if err != nil {\n		return err\n	}\n" +
 			"	defer writer.Close(w.owning)\n	if err := w.findPlace(); err != nil {\n		return err\n	}\n",
 		"	if err := w.findPlace(); err != nil {\n		return err\n	}\n" +
-			"	writer, err := w.partition.Open(w.working, options)\n	if err != nil {\n		return err\n	}\n" +
+			"	writer, err := w.partition.Open(w.opening, options)\n	if err != nil {\n		return err\n	}\n" +
 			"	defer writer.Close(w.owning)\n",
 	}
 	// After a failure, this keeps the batch in hand although the committed offset has moved past it.

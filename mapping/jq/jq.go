@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/eosrelay/relay/mapping"
+	"github.com/eosrelay/relay/mapping/internal/lazy"
 )
 
 // Options configures a [Mapper] or a [Keyer].
@@ -32,7 +33,26 @@ func New(text string, options Options) (*Mapper, error) {
 }
 
 // Map implements [mapping.Mapper].
-func (m *Mapper) Map(ctx context.Context, r mapping.Record) (outputs []mapping.Record, err error) {
+func (m *Mapper) Map(ctx context.Context, r mapping.Record) ([]mapping.Record, error) {
+	if outputs, done := m.mapFast(r); done {
+		return outputs, nil
+	}
+	return m.mapWithGojq(ctx, r)
+}
+
+func (m *Mapper) mapFast(r mapping.Record) (outputs []mapping.Record, done bool) {
+	done = m.fast != nil && lazy.Try(func(a *lazy.Arena) {
+		var envelope lazy.Envelope
+		envelope.Open(a, m.codec, &r)
+		for _, result := range m.fast.Run(a, envelope.Root) {
+			envelope.Add(result)
+		}
+		outputs = envelope.Outputs
+	})
+	return outputs, done
+}
+
+func (m *Mapper) mapWithGojq(ctx context.Context, r mapping.Record) (outputs []mapping.Record, err error) {
 	err = m.timed(ctx, func(ctx context.Context) error {
 		envelope, err := m.codec.Open(r)
 		if err != nil {

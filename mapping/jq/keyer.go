@@ -13,6 +13,7 @@ import (
 	"github.com/itchyny/gojq"
 
 	"github.com/eosrelay/relay/mapping"
+	"github.com/eosrelay/relay/mapping/internal/lazy"
 )
 
 // Keyer computes a record's state key or dedupe id with a jq program. It is safe for concurrent use.
@@ -67,10 +68,31 @@ func NewKeyer(what, text string, options Options) (*Keyer, error) {
 }
 
 // Key implements [mapping.Keyer].
-func (k *Keyer) Key(ctx context.Context, r mapping.Record) (key string, err error) {
+func (k *Keyer) Key(ctx context.Context, r mapping.Record) (string, error) {
 	if k.ignoresValue {
 		r.Value = nil // So that a copy is not parsed, and a mapped value not twice.
 	}
+	if key, done := k.keyFast(r); done {
+		return key, nil
+	}
+	return k.keyWithGojq(ctx, r)
+}
+
+func (k *Keyer) keyFast(r mapping.Record) (key string, done bool) {
+	done = k.fast != nil && lazy.Try(func(a *lazy.Arena) {
+		var envelope lazy.Envelope
+		envelope.Open(a, k.codec, &r)
+		results := k.fast.Run(a, envelope.Root)
+		lazy.Require(len(results) == 1)
+		key = string(a.Encode(results[0], lazy.Canonical))
+		// Nulls and replaced bytes have rules of their own.
+		lazy.Require(results[0].Kind() == lazy.String || !strings.Contains(key, "null"))
+		lazy.Require(!strings.Contains(key, `\ufffd`) && !strings.Contains(key, "\uFFFD"))
+	})
+	return key, done
+}
+
+func (k *Keyer) keyWithGojq(ctx context.Context, r mapping.Record) (key string, err error) {
 	envelope, err := k.codec.Open(r)
 	if err != nil {
 		return "", err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/eosrelay/relay/mapping"
+	"github.com/eosrelay/relay/mapping/jq/internal/compiled"
 )
 
 const (
@@ -23,8 +24,10 @@ var errTooSlow = errors.New("the mapping ran longer than the limit of 5 s, twice
 
 // program is compiled jq, with its limit of time.
 type program struct {
-	query     *gojq.Query
-	code      *gojq.Code
+	query *gojq.Query
+	code  *gojq.Code
+	// fast is tried first, unless it is nil. When it gives up, code decides.
+	fast      *compiled.Program
 	timeLimit time.Duration
 	turns     *semaphore.Weighted
 }
@@ -48,7 +51,9 @@ func compile(text string, vars map[string]string) (*program, error) {
 	if err := checkReads(query); err != nil {
 		return nil, err
 	}
-	return &program{query: query, code: code, timeLimit: timeLimit, turns: semaphore.NewWeighted(allTurns)}, nil
+	return &program{
+		query: query, code: code, fast: compiled.Compile(query, vars), timeLimit: timeLimit, turns: semaphore.NewWeighted(allTurns),
+	}, nil
 }
 
 // timed makes attempt under the limit of time. One overrun proves nothing: the process may have been frozen, or many

@@ -8,38 +8,37 @@ import (
 	"net/http"
 
 	"github.com/eosrelay/relay/mapping"
+	"github.com/eosrelay/relay/mapping/internal/lazy"
 )
 
 func (c *Client) callBatch(ctx context.Context, calls []mapping.Call) []mapping.Reply {
-	var (
-		replies   = make([]mapping.Reply, len(calls))
-		envelopes []*mapping.Envelope
-		places    []int // Of each envelope's reply.
-		body      = []byte{'['}
-	)
+	replies, sent, size := make([]mapping.Reply, len(calls)), make([]int, 0, len(calls)), 1
 	for i := range calls {
-		envelope, err := c.open(calls[i].Record)
-		if replies[i].Err = err; err == nil {
-			envelopes, places = append(envelopes, envelope), append(places, i)
-			body = append(envelope.AppendJSON(body, calls[i].IdempotencyKey), ',')
+		r := &calls[i].Record
+		if replies[i].Err = c.checkEnvelope(r); replies[i].Err == nil {
+			sent, size = append(sent, i), size+r.Size()+len(r.State)+envelopeBytes
 		}
 	}
-	if envelopes == nil {
+	if len(sent) == 0 {
 		return replies
+	}
+	body := append(make([]byte, 0, size), '[')
+	for _, i := range sent {
+		body = append(c.appendEnvelope(body, &calls[i].Record, calls[i].IdempotencyKey), ',')
 	}
 	body[len(body)-1] = ']'
 
-	results, err := c.postBatch(ctx, body, len(envelopes))
-	for i, place := range places {
-		if replies[place].Err = err; results != nil {
-			replies[place] = c.takeResult(envelopes[i], results[i])
+	results, err := c.postBatch(ctx, body, len(sent))
+	for n, i := range sent {
+		if replies[i].Err = err; results != nil {
+			replies[i] = c.takeResult(&calls[i].Record, results[n])
 		}
 	}
 	return replies
 }
 
 // postBatch returns a result for each envelope, or else nil and what the answer means for all of them.
-func (c *Client) postBatch(ctx context.Context, body []byte, envelopes int) ([]any, error) {
+func (c *Client) postBatch(ctx context.Context, body []byte, envelopes int) ([][]byte, error) {
 	a, err := c.post(ctx, c.header, body, true)
 	if err != nil {
 		return nil, err
@@ -56,33 +55,49 @@ func (c *Client) postBatch(ctx context.Context, body []byte, envelopes int) ([]a
 		}
 		return nil, err
 	}
-	reply, err := decode(a.body)
-	results, isArray := reply.([]any)
-	switch {
-	case err != nil:
-	case !isArray:
-		err = errors.New("it is not an array")
-	case len(results) != envelopes:
+	results, err := itemsOf(a.body)
+	if err == nil && len(results) != envelopes {
 		err = fmt.Errorf("it has %d results for %d envelopes", len(results), envelopes)
-	default:
-		return results, nil
 	}
-	return nil, &mapping.AppError{Err: fmt.Errorf("the app's reply to a batch is not valid: %w", err), Split: true}
+	if err != nil {
+		return nil, &mapping.AppError{Err: fmt.Errorf("the app's reply to a batch is not valid: %w", err), Split: true}
+	}
+	return results, nil
 }
 
-func (c *Client) takeResult(envelope *mapping.Envelope, result any) mapping.Reply {
+func itemsOf(body []byte) (items [][]byte, err error) {
+	if items, ok := lazy.Items(body); ok {
+		return items, nil
+	}
+	var raw []json.RawMessage
+	if json.Unmarshal(lazy.Trim(body), &raw) != nil {
+		return nil, fmt.Errorf("it is not a JSON array, and begins %.60q", body)
+	}
+	for _, item := range raw {
+		items = append(items, item)
+	}
+	return items, nil
+}
+
+func (c *Client) takeResult(r *mapping.Record, text []byte) mapping.Reply {
+	if string(text) == "null" {
+		return mapping.Reply{}
+	}
+	if outputs, done := c.patchFast(r, text); done {
+		return mapping.Reply{Outputs: outputs}
+	}
+	result, err := decode(text)
+	if err != nil {
+		return invalid(err, "")
+	}
 	fields, _ := result.(map[string]any)
 	_, hasStatus := fields["status"]
-	_, hasError := fields["error"]
-	switch {
-	case result == nil:
-		return mapping.Reply{}
-	case !hasStatus && !hasError:
-		return replyOf(envelope, envelope.AddReply(result), "")
+	if _, hasError := fields["error"]; !hasStatus && !hasError {
+		return c.patch(r, result, "")
 	}
 	a, err := answerOf(fields)
 	if err != nil {
-		return replyOf(envelope, err, "")
+		return invalid(err, "")
 	}
 	return mapping.Reply{Err: c.judge(a)}
 }

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"cmp"
 	"errors"
+	"net"
 	"net/url"
 	"strconv"
 	"strings"
@@ -46,6 +47,13 @@ func parseEndpoint(text string) (e endpoint, err error) {
 		return e, errEndpoint
 	}
 	return e, nil
+}
+
+func (e endpoint) address() (network, address string) {
+	if e.socket != "" {
+		return "unix", e.socket
+	}
+	return "tcp", net.JoinHostPort(e.url.Hostname(), cmp.Or(e.url.Port(), map[string]string{"http": "80", "https": "443"}[e.url.Scheme]))
 }
 
 func isPort(text string) bool {

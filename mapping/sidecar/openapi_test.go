@@ -32,7 +32,7 @@ func TestRequestsFollowTheOpenAPIFile(t *testing.T) {
 	tombstone := mapping.Call{IdempotencyKey: key, Record: mapping.Record{Source: odd.Record.Source}}
 	for _, body := range []Body{Envelopes, Batches, Values} {
 		path := spec.Paths.Value("/" + string(body))
-		client := clientOf(t, Options{Body: body}, func(w http.ResponseWriter, r *http.Request) {
+		client := clientOf(t, Options{Body: body, NoTarget: true}, func(w http.ResponseWriter, r *http.Request) {
 			assert.NoError(t, openapi3filter.ValidateRequest(r.Context(), &openapi3filter.RequestValidationInput{
 				Request: r, Route: &routers.Route{Spec: spec, PathItem: path, Operation: path.Post},
 			}), body)

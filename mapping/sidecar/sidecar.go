@@ -10,8 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -62,15 +62,15 @@ type Options struct {
 
 // Client calls one endpoint. It is safe for concurrent use.
 type Client struct {
-	options   Options
-	endpoint  endpoint
-	header    http.Header
-	transport *http.Transport
+	options     Options
+	url         *url.URL
+	header      http.Header
+	connections connections
 }
 
 // New returns a client for an http, https or unix URL, without connecting to it.
-func New(url string, options Options) (*Client, error) {
-	endpoint, err := parseEndpoint(url)
+func New(address string, options Options) (*Client, error) {
+	endpoint, err := parseEndpoint(address)
 	if err != nil {
 		return nil, err
 	}
@@ -80,19 +80,10 @@ func New(url string, options Options) (*Client, error) {
 	if options.RejectStatus == nil {
 		options.RejectStatus = defaultRejections
 	}
-	c := &Client{options: options, endpoint: endpoint, header: commonHeader(endpoint, options)}
-	dialer := &net.Dialer{Timeout: options.Timeout}
-	// A transport alone follows no redirect. It has no proxy, since the app is near.
-	c.transport = &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			if endpoint.socket != "" {
-				network, address = "unix", endpoint.socket
-			}
-			return dialer.DialContext(ctx, network, address)
-		},
-		TLSClientConfig: &tls.Config{RootCAs: options.RootCAs}, TLSHandshakeTimeout: options.Timeout,
-		MaxIdleConnsPerHost: 1 << 16, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 1 << 20,
-		DisableCompression: true,
+	c := &Client{options: options, url: endpoint.url, header: commonHeader(endpoint, options)}
+	c.connections.network, c.connections.address = endpoint.address()
+	if endpoint.url.Scheme == "https" {
+		c.connections.tls = &tls.Config{RootCAs: options.RootCAs, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
 	}
 	return c, nil
 }
@@ -103,11 +94,11 @@ func (c *Client) Call(ctx context.Context, calls []mapping.Call) []mapping.Reply
 		return c.callBatch(ctx, calls)
 	}
 	replies := make([]mapping.Reply, len(calls))
-	for i, call := range calls {
+	for i := range calls {
 		if c.options.Body == Values {
-			replies[i] = c.callWithValue(ctx, call)
+			replies[i] = c.callWithValue(ctx, &calls[i])
 		} else {
-			replies[i] = c.callWithEnvelope(ctx, call)
+			replies[i] = c.callWithEnvelope(ctx, &calls[i])
 		}
 	}
 	return replies
@@ -121,47 +112,47 @@ type answer struct {
 }
 
 // post returns an [*mapping.AppError] if there is no whole answer. Unless wanted, no body holds results.
-func (c *Client) post(parent context.Context, header http.Header, body []byte, wanted bool) (answer, error) {
-	ctx, cancel := context.WithTimeout(parent, c.options.Timeout)
-	defer cancel()
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	request := &http.Request{
-		Method: http.MethodPost, URL: c.endpoint.url, Host: c.header.Get("Host"), Header: header,
-		ContentLength: int64(len(body)), Body: http.NoBody,
-		GetBody: open, // With it, a request that meets a connection which the app has just closed is sent again.
+func (c *Client) post(ctx context.Context, header http.Header, body []byte, wanted bool) (a answer, err error) {
+	request := func() *http.Request {
+		r := &http.Request{
+			Method: http.MethodPost, URL: c.url, Host: header.Get("Host"), Header: header, ContentLength: int64(len(body)),
+		}
+		if len(body) > 0 {
+			r.Body = io.NopCloser(bytes.NewReader(body))
+		}
+		return r
 	}
-	if len(body) > 0 {
-		request.Body, _ = open() // It cannot fail.
-	}
-	response, err := c.transport.RoundTrip(request.WithContext(ctx))
-	if err == nil {
-		defer func() { _ = response.Body.Close() }() // It only ends the reading.
-		a := answer{status: response.StatusCode, retryAfter: response.Header.Get("Retry-After")}
+	deadline := time.Now().Add(c.options.Timeout)
+	err = c.connections.exchange(ctx, deadline, request, func(response *http.Response) (whole bool, err error) {
+		a = answer{status: response.StatusCode, retryAfter: response.Header.Get("Retry-After")}
 		if !wanted || !c.holdsResults(a.status) {
-			a.body, _ = io.ReadAll(io.LimitReader(response.Body, maxUnusedBytes)) // The status has said all that counts.
-			return a, nil
+			a.body, err = readAtMost(response, maxUnusedBytes)
+			return err == nil, nil // The status has said all that counts.
 		}
-		if a.body, err = readReply(response); err == nil {
-			return a, nil
-		}
-	}
-	if ctx.Err() != nil && parent.Err() == nil {
-		err = fmt.Errorf("no answer within RELAY_APP_TIMEOUT, %s", c.options.Timeout)
+		a.body, err = readAtMost(response, maxReplyBytes)
+		return err == nil, err
+	})
+	if err == nil {
+		return a, nil
 	}
 	// A record can make the app hang or hang up, but cannot have done anything before there is a connection.
-	failed, isNetwork := errors.AsType[*net.OpError](err)
-	return answer{}, &mapping.AppError{Err: fmt.Errorf("call the app: %w", explain(err)), Split: !isNetwork || failed.Op != "dial"}
+	_, neverSent := errors.AsType[unreached](err)
+	if !time.Now().Before(deadline) {
+		err = fmt.Errorf("no answer within RELAY_APP_TIMEOUT, %s", c.options.Timeout)
+	}
+	return answer{}, &mapping.AppError{Err: fmt.Errorf("call the app: %w", explain(err)), Split: !neverSent}
 }
 
-var errReplyTooLarge = errors.New("the reply is over the limit of 64 MiB")
-
-func readReply(response *http.Response) ([]byte, error) {
-	if response.ContentLength > maxReplyBytes {
-		return nil, errReplyTooLarge
+// readAtMost returns as much as it has read, even with an error.
+func readAtMost(response *http.Response, limit int64) ([]byte, error) {
+	if length := response.ContentLength; length >= 0 && length <= min(limit, maxUnusedBytes) {
+		body := make([]byte, length)
+		n, err := io.ReadFull(response.Body, body)
+		return body[:n], err
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
-	if len(body) > maxReplyBytes {
-		return nil, errReplyTooLarge
+	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
+	if int64(len(body)) > limit {
+		err = fmt.Errorf("the reply is over the limit of %d MiB", limit>>20)
 	}
 	return body, err
 }

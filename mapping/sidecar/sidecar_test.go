@@ -90,7 +90,7 @@ func TestEchoKeepsTheRecordAsItIs(t *testing.T) {
 func TestReplyIsAPatch(t *testing.T) {
 	reply := replyTo(t, Options{}, 201, "\uFEFF"+`{"source":{"offset":1042},"value":{"b":1.10,"a":228930314431312346}}`+"\r\n")
 	want := order().Record
-	want.Value = []byte(`{"a":228930314431312346,"b":1.10}`)
+	want.Value = []byte(`{"b":1.10,"a":228930314431312346}`)
 	assert.Equal(t, mapping.Reply{Outputs: []mapping.Record{want}}, reply)
 	assert.Nil(t, replyTo(t, Options{}, 200, `{"state":null}`).Outputs[0].State)
 }
@@ -200,6 +200,35 @@ func TestEndlessAndCutOffRepliesAreOutages(t *testing.T) {
 	assert.ErrorContains(t, callOnce(t, hangs, order()).Err, "no answer within RELAY_APP_TIMEOUT, 1ms")
 }
 
+func TestAnswerThatComesBeforeTheRequestIsReadCounts(t *testing.T) {
+	large := order()
+	large.Record.Value = []byte(`"` + strings.Repeat("x", 20<<20) + `"`)
+	assert.Equal(t, "bad", outcomeOf(callOnce(t, clientOf(t, Options{}, answering(413, "too large")), large)))
+}
+
+func TestConnectionsAreReusedAndOneThatHangsUpIsTriedOnceMore(t *testing.T) {
+	peers, hangUp := make(chan string, 10), make(chan bool, 10)
+	client := clientOf(t, Options{}, func(w http.ResponseWriter, r *http.Request) {
+		if peers <- r.RemoteAddr; <-hangUp {
+			panic(http.ErrAbortHandler)
+		}
+		w.WriteHeader(http.StatusEarlyHints)
+		_, _ = io.WriteString(w, "{}")
+	})
+	call := func(hangUps ...bool) string {
+		for _, h := range hangUps {
+			hangUp <- h
+		}
+		for _, c := range client.connections.idle {
+			c.idleSince = time.Now().Add(time.Hour) // However slow this test is.
+		}
+		return outcomeOf(callOnce(t, client, order()))
+	}
+	assert.Equal(t, []string{"outputs", "outputs", "outputs", "outage"}, []string{call(false), call(false), call(true, false), call(true, true)})
+	assert.Len(t, peers, 6)
+	assert.Equal(t, <-peers, <-peers)
+}
+
 func TestRetryAfter(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"": 0, "soon": 0, "-1": 0, "NaN": 0, "7": 7 * time.Second, "0.5": time.Second / 2, "1e99": time.Hour,
@@ -250,6 +279,9 @@ func TestWaysToReachTheApp(t *testing.T) {
 		require.NoError(t, reply.Err, address)
 		assert.Equal(t, `"`+want+`"`, string(reply.Outputs[0].Value))
 	}
+	mistaken, err := New(strings.Replace(secure.URL, "https", "http", 1), Options{})
+	require.NoError(t, err)
+	assert.Equal(t, "outage", outcomeOf(callOnce(t, mistaken, order())))
 	untrusting, err := New(secure.URL+"?token=secret", Options{})
 	require.NoError(t, err)
 	err = callOnce(t, untrusting, order()).Err

@@ -2,20 +2,26 @@ package sidecar
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/eosrelay/relay/mapping"
 )
 
-func (c *Client) callWithValue(ctx context.Context, call mapping.Call) mapping.Reply {
-	r, codec, header := call.Record, c.options.Codec, c.headerFor(&call)
-	if _, err := codec.Open(r); err != nil {
+func (c *Client) callWithValue(ctx context.Context, call *mapping.Call) mapping.Reply {
+	r, codec, header := call.Record, c.options.Codec, c.headerFor(call)
+	if err := checkValue(codec.Source, r.Value); err != nil {
 		return mapping.Reply{Err: err}
+	}
+	if r.Topic == "" && !c.options.NoTarget { // No reply could mend that, so the app must not act first.
+		return mapping.Reply{Err: &mapping.BadRecordError{
+			Stage: mapping.StageMap, Err: errors.New("an output has no topic: the mapping left .topic null or empty"),
+		}}
 	}
 	if err := addRecord(header, &r); err != nil {
 		return mapping.Reply{Err: err}
 	}
-	wanted := r.Topic != "" || !c.options.NoTarget
+	wanted := r.Topic != ""
 	a, err := c.post(ctx, header, r.Value, wanted)
 	if err != nil {
 		return mapping.Reply{Err: err}
@@ -24,7 +30,7 @@ func (c *Client) callWithValue(ctx context.Context, call mapping.Call) mapping.R
 		return mapping.Reply{Err: c.judge(a)}
 	}
 	r.Value = a.body
-	if _, err := (mapping.Codec{Source: codec.Target}).Open(r); err != nil {
+	if err := checkValue(codec.Target, r.Value); err != nil {
 		// Not wrapped: the reply is at fault, and the record is not bad.
 		return mapping.Reply{Err: &mapping.AppError{Err: fmt.Errorf(
 			"the app's reply cannot be written: %s; RELAY_TARGET_FORMAT=text takes any reply", err.Error())}}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/eosrelay/relay/mapping"
@@ -28,12 +29,29 @@ type Config struct {
 // Caller is shared by an instance's partitions.
 type Caller struct {
 	Config
-	gate    *gate
-	outages outageLog
+	gate        *gate
+	outages     outageLog
+	typicalCall atomic.Int64 // A moving average, in nanoseconds, of the calls that were answered.
 }
 
 // New returns a caller that takes the app to be up.
-func New(config Config) *Caller { return &Caller{Config: config, gate: newGate(config.Concurrency)} }
+func New(config Config) *Caller {
+	c := &Caller{Config: config, gate: newGate(config.Concurrency)}
+	c.typicalCall.Store(int64(100 * time.Millisecond))
+	return c
+}
+
+// TypicalCall returns how long the app has lately taken to answer.
+func (c *Caller) TypicalCall() time.Duration {
+	return max(time.Duration(c.typicalCall.Load()), time.Microsecond)
+}
+
+// GaveUp is told of a record that has run out of attempts, and so no longer waits.
+func (c *Caller) GaveUp(log *slog.Logger) {
+	if !c.Down() {
+		c.outages.ended(log, "the record on which the app kept failing is given up")
+	}
+}
 
 // Attempt is one request.
 type Attempt struct {
@@ -47,17 +65,17 @@ type Attempt struct {
 
 // Call waits for a turn for as long as waiting lasts, and then calls for as long as ctx does. It returns nil if it
 // did not call.
-func (c *Caller) Call(ctx, waiting context.Context, a Attempt) (replies []mapping.Reply, took time.Duration) {
+func (c *Caller) Call(ctx, waiting context.Context, a Attempt) []mapping.Reply {
 	if !c.gate.enter(waiting, a.Failures > 0) {
-		return nil, 0
+		return nil
 	}
-	defer c.gate.leave()
+	defer c.gate.leave(a.Failures > 0)
 	a.Started()
 	began := time.Now()
-	replies = c.App.Call(ctx, a.Calls)
-	took = time.Since(began)
+	replies := c.App.Call(ctx, a.Calls)
+	took := time.Since(began)
 	if ctx.Err() != nil {
-		return replies, took
+		return replies
 	}
 
 	answered, failed := false, -1
@@ -73,17 +91,20 @@ func (c *Caller) Call(ctx, waiting context.Context, a Attempt) (replies []mappin
 		}
 	}
 	if answered && (c.gate.answered() || a.Failures > 0 && failed < 0) {
-		c.outages.ended(a.Log)
+		c.outages.ended(a.Log, "the app answers again")
+	}
+	if failed < 0 && answered {
+		c.typicalCall.Add((int64(took) - c.typicalCall.Load()) / 8)
 	}
 	if failed >= 0 {
 		outage := OutageOf(replies[failed].Err)
 		// A crash that counts is the record's own affair, and must not slow down the attempts that end it.
-		down := !answered && !c.Counts(outage) && c.gate.failed(outage.RetryAfter)
+		down := !answered && !c.Counts(outage) && c.gate.failed(a.Failures > 0, outage.RetryAfter)
 		if down || a.Failures >= 2 || max(took, outage.RetryAfter) >= time.Second {
 			c.outages.failing(a.Log, a.Calls[failed].Record.Source.Offset, outage)
 		}
 	}
-	return replies, took
+	return replies
 }
 
 // Down reports whether the app is only being probed.

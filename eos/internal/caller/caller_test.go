@@ -29,13 +29,14 @@ func TestKeysNeverChange(t *testing.T) {
 // app fails for the offsets below failsBelow.
 type app struct {
 	failsBelow, calls atomic.Int64
-	retryAfter        time.Duration
+	retryAfter, hangs time.Duration
 }
 
 func (a *app) Call(_ context.Context, calls []mapping.Call) []mapping.Reply {
 	a.calls.Add(1)
 	time.Sleep(time.Millisecond)
 	if calls[0].Record.Source.Offset < a.failsBelow.Load() {
+		time.Sleep(a.hangs)
 		return []mapping.Reply{{Err: &mapping.AppError{Err: errors.New("down"), RetryAfter: a.retryAfter}}}
 	}
 	return []mapping.Reply{{}}
@@ -48,7 +49,7 @@ func persist(c *Caller, offset int64) {
 		Started: func() {}, Log: slog.New(slog.DiscardHandler),
 	}
 	for ctx := context.Background(); ; time.Sleep(Backoff(a.Failures)) {
-		if replies, _ := c.Call(ctx, ctx, a); replies[0].Err == nil {
+		if c.Call(ctx, ctx, a)[0].Err == nil {
 			return
 		}
 		a.Failures++
@@ -82,14 +83,16 @@ func TestDeadAppIsProbedGentlyAndItsReturnIsNoticed(t *testing.T) {
 
 func TestRecordsThatAlwaysFailKeepNoOtherWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := &app{}
-		c := New(Config{App: a, Concurrency: 16})
-		defer failing(c, a, 10)()
-		for range 10 {
-			time.Sleep(time.Minute)
-			began := time.Now()
-			persist(c, 99)
-			assert.Less(t, time.Since(began), 10*time.Millisecond)
+		for records, a := range map[int64]*app{10: {}, 32: {hangs: 30 * time.Second}, 1: {retryAfter: 20 * time.Second}} {
+			c := New(Config{App: a, Concurrency: 16})
+			mend := failing(c, a, records)
+			for range 10 {
+				time.Sleep(100 * time.Second)
+				began := time.Now()
+				persist(c, 99)
+				assert.Less(t, time.Since(began), 10*time.Millisecond, records)
+			}
+			mend()
 		}
 	})
 }

@@ -22,7 +22,8 @@ func Backoff(failures int) time.Duration {
 // gate lets so many calls through at once, in the order in which they ask. While the app is down, it lets through
 // only a probe now and then.
 type gate struct {
-	slots chan struct{}
+	// Retries may take only half of the slots, so that records on which the app hangs leave room for others.
+	slots, retrySlots chan struct{}
 	// New calls and retries probe separately, so that a few records that always fail keep no other waiting.
 	firsts, retries line
 
@@ -43,42 +44,58 @@ type line struct {
 
 func newGate(slots int) *gate {
 	return &gate{
-		slots: make(chan struct{}, slots), firsts: line{turn: make(chan struct{}, 1)}, retries: line{turn: make(chan struct{}, 1)},
+		slots: make(chan struct{}, slots), retrySlots: make(chan struct{}, (slots+1)/2),
+		firsts: line{turn: make(chan struct{}, 1)}, retries: line{turn: make(chan struct{}, 1)},
 	}
 }
 
 // enter reports whether the caller may call, and must then leave.
 func (g *gate) enter(ctx context.Context, isRetry bool) bool {
-	for g.takeSlot(ctx) {
+	for g.takeSlot(ctx, isRetry) {
 		recovered := g.recovery()
 		if recovered == nil {
 			return true
 		}
-		g.leave()
+		g.leave(isRetry)
 		l := &g.firsts
 		if isRetry {
 			l = &g.retries
 		}
 		if g.awaitProbe(ctx, l, recovered) {
-			return g.takeSlot(ctx)
+			return g.takeSlot(ctx, isRetry)
 		}
 	}
 	return false
 }
 
-func (g *gate) takeSlot(ctx context.Context) bool {
+func (g *gate) takeSlot(ctx context.Context, isRetry bool) bool {
+	if isRetry && !take(ctx, g.retrySlots) {
+		return false
+	}
+	taken := take(ctx, g.slots)
+	if !taken && isRetry {
+		<-g.retrySlots
+	}
+	return taken
+}
+
+func take(ctx context.Context, slots chan struct{}) bool {
 	select {
-	case g.slots <- struct{}{}:
+	case slots <- struct{}{}:
 		if ctx.Err() == nil {
 			return true
 		}
-		g.leave()
+		<-slots
 	case <-ctx.Done():
 	}
 	return false
 }
 
-func (g *gate) leave() { <-g.slots }
+func (g *gate) leave(isRetry bool) {
+	if <-g.slots; isRetry {
+		<-g.retrySlots
+	}
+}
 
 // awaitProbe reports whether the caller is to probe, and is false once the app has recovered or ctx has ended.
 func (g *gate) awaitProbe(ctx context.Context, l *line, recovered chan struct{}) bool {
@@ -130,10 +147,11 @@ func (g *gate) answered() (wasDown bool) {
 }
 
 // failed reports whether the app is down.
-func (g *gate) failed(retryAfter time.Duration) (down bool) {
+func (g *gate) failed(isRetry bool, retryAfter time.Duration) (down bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if until := time.Now().Add(retryAfter); until.After(g.restUntil) {
+	// What the app says again and again of one record, such as a customer's rate limit, is not said of all.
+	if until := time.Now().Add(retryAfter); !isRetry && until.After(g.restUntil) {
 		g.restUntil = until
 	}
 	if g.failures++; g.failures == downAfter {

@@ -33,11 +33,11 @@ func (o *outageLog) failing(log *slog.Logger, offset int64, cause error) {
 	log.Warn("the app is failing; records wait, and are tried again", "offset", offset, "cause", cause.Error())
 }
 
-func (o *outageLog) ended(log *slog.Logger) {
+func (o *outageLog) ended(log *slog.Logger, how string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.since.IsZero() {
-		log.Info("the app answers again", "after", time.Since(o.since).Round(time.Millisecond).String())
+		log.Info(how, "after", time.Since(o.since).Round(time.Millisecond).String())
 		o.since, o.next = time.Time{}, time.Now().Add(outageGap)
 	}
 }

@@ -33,9 +33,11 @@ func (w *Worker) drain(writer commit.Writer, options commit.Options) error {
 // call to repeat.
 func (w *Worker) drainCalls(writer commit.Writer, options commit.Options) error {
 	s := w.scheduler
-	ctx, giveUp := context.WithTimeout(w.owning, w.Caller.DrainTimeout)
+	if !s.finishing() {
+		s.drainUntil = time.Now().Add(w.Caller.DrainTimeout)
+	}
+	ctx, giveUp := context.WithDeadline(w.owning, s.drainUntil)
 	defer giveUp()
-	s.finishing = true
 	s.waitWithin(ctx)
 	w.queue.refill()
 	for w.owning.Err() == nil {

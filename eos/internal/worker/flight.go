@@ -17,14 +17,13 @@ import (
 type flight struct {
 	jobs    []*job
 	replies []mapping.Reply // Nil if it was recalled before its turn came.
-	took    time.Duration
 }
 
 // flights are a partition's attempts, each on a goroutine of its own.
 type flights struct {
-	inFlight    int           // Launched, and not yet taken back.
-	typicalCall time.Duration // A moving average of the calls that were answered.
-	lastCalled  atomic.Int64  // The highest offset for which the app may have acted.
+	inFlight   int          // Launched, and not yet taken back.
+	lastCalled atomic.Int64 // The highest offset for which the app may have acted.
+	committed  atomic.Int64 // The group's offset, as last known.
 
 	// calling ends the calls themselves. waiting ends only the wait for a turn, and is made anew from mayWait.
 	calling, waiting, mayWait context.Context
@@ -36,7 +35,6 @@ type flights struct {
 }
 
 func (f *flights) open(owning, working context.Context) {
-	f.typicalCall = 10 * time.Millisecond
 	f.lastCalled.Store(-1)
 	f.calling, f.hangUp = context.WithCancel(owning)
 	f.waitWithin(working)
@@ -68,6 +66,9 @@ func (f *flights) takeLanded() (landed []flight) {
 	return landed
 }
 
+// unsaved reports whether the app may have acted on a record that is not known to be committed.
+func (f *flights) unsaved() bool { return f.lastCalled.Load() >= f.committed.Load() }
+
 func (f *flights) markCalled(offset int64) {
 	for last := f.lastCalled.Load(); last < offset && !f.lastCalled.CompareAndSwap(last, offset); {
 		last = f.lastCalled.Load()
@@ -93,7 +94,7 @@ func (s *scheduler) launch(jobs []*job) {
 	s.running.Go(func() {
 		f := flight{jobs: jobs}
 		if wait := time.Until(notBefore); wait <= 0 || clock.Sleep(waiting, wait) {
-			f.replies, f.took = s.Caller.Call(s.calling, waiting, attempt)
+			f.replies = s.Caller.Call(s.calling, waiting, attempt)
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -128,8 +129,6 @@ func (s *scheduler) land(f flight) {
 	}
 	if failed != nil {
 		s.retry(failed, &worst)
-	} else if f.replies != nil {
-		s.typicalCall += (f.took - s.typicalCall) / 8
 	}
 }
 
@@ -143,6 +142,7 @@ func (s *scheduler) takeReply(j *job, reply mapping.Reply) *mapping.AppError {
 		if j.crashes++; j.crashes < s.Caller.MaxAttempts {
 			return outage
 		}
+		s.Caller.GaveUp(s.log)
 		reply.Err = &mapping.BadRecordError{
 			Stage: mapping.StageApp, Err: fmt.Errorf("RELAY_APP_MAX_ATTEMPTS=%d is reached: %w", j.crashes, outage.Err),
 		}
@@ -168,7 +168,7 @@ func (s *scheduler) retry(jobs []*job, outage *mapping.AppError) {
 	for _, batch := range batches {
 		switch {
 		case s.stale():
-		case s.finishing && s.Caller.Down():
+		case s.finishing() && s.Caller.Down():
 			for _, j := range batch {
 				s.lanes.makeReady(j)
 			}

@@ -33,6 +33,9 @@ type placement struct {
 
 func (j *job) offset() int64 { return j.identity.Source.Offset }
 
+// weight is the memory that a finished job takes.
+func (j *job) weight() int64 { return weightOf(j.result) + int64(j.visit.Size()) }
+
 // lane is the unfinished jobs that share a key, a state key or an id, in source order. Only the first may run.
 type lane struct {
 	name string
@@ -44,7 +47,8 @@ type lanes struct {
 	byName map[string]*lane
 	// ready has the jobs that are first in all their lanes and not with the app, in source order. Taking the earliest
 	// first keeps the committed offset close behind the calls.
-	ready []*job
+	ready   []*job
+	blocked int // How many jobs wait for another.
 }
 
 // longest returns the number of jobs in the fullest of some lanes.
@@ -70,6 +74,8 @@ func (l *lanes) add(j *job, names []string) {
 	}
 	if j.blockedIn == 0 {
 		l.makeReady(j)
+	} else {
+		l.blocked++
 	}
 }
 
@@ -87,6 +93,7 @@ func (l *lanes) remove(j *job) {
 			delete(l.byName, in.name)
 		} else if next := in.jobs[0]; next.blockedIn == 1 {
 			next.blockedIn = 0
+			l.blocked--
 			l.makeReady(next)
 		} else {
 			next.blockedIn--

@@ -61,7 +61,7 @@ func (w *Worker) restore(place state.Place) error {
 	if store == nil {
 		return nil
 	}
-	err := store.Restore(w.working, place, func() (state.Place, error) { return w.partition.Committed(w.working) })
+	err := store.Restore(w.opening, place, func() (state.Place, error) { return w.partition.Committed(w.opening) })
 	if err != nil {
 		return err
 	}

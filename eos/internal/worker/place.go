@@ -12,13 +12,14 @@ func (w *Worker) findPlace() error {
 			return err
 		}
 	}
-	place, err := w.partition.Committed(w.working)
+	place, err := w.partition.Committed(w.opening)
 	if err != nil {
 		return fmt.Errorf("read the committed offset: %w", err)
 	}
 	if err := w.moveTo(place.Offset); err != nil {
 		return err
 	}
+	w.noteCommitted()
 	return w.restore(place)
 }
 
@@ -38,7 +39,7 @@ func (w *Worker) moveTo(committed int64) error {
 		return nil
 	}
 
-	low, high, err := w.partition.Range(w.working)
+	low, high, err := w.partition.Range(w.opening)
 	if err != nil {
 		return fmt.Errorf("read the log's range: %w", err)
 	}

@@ -25,7 +25,11 @@ func (e *entry) offset() int64 { return e.record.Source.Offset }
 
 // weight is the memory that writing the entry takes.
 func (e *entry) weight() int64 {
-	return max(weightOf(mapping.Result{Outputs: e.outputs, Changes: e.changes}), cost(e.record))
+	weight := weightOf(mapping.Result{Outputs: e.outputs, Changes: e.changes})
+	if e.job != nil {
+		weight += int64(e.job.visit.Size())
+	}
+	return max(weight, cost(e.record))
 }
 
 func weightOf(result mapping.Result) (weight int64) {

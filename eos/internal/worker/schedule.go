@@ -37,12 +37,13 @@ type scheduler struct {
 	ahead int64
 	// lastOffset is that of a bad record at which the partition is going to stop. No later record may be acted on.
 	lastOffset int64
-	finishing  bool
+	// drainUntil is zero until the worker finishes.
+	drainUntil time.Time
 }
 
 func newScheduler(w *Worker) *scheduler {
 	s := &scheduler{Worker: w}
-	s.flights.open(w.owning, w.working)
+	s.open(w.owning, w.working)
 	s.restart()
 	return s
 }
@@ -51,12 +52,14 @@ func (s *scheduler) restart() {
 	s.jobs, s.epoch, s.lanes, s.ahead, s.lastOffset = nil, s.queue.epoch, lanes{byName: map[string]*lane{}}, 0, math.MaxInt64
 }
 
+func (s *scheduler) finishing() bool { return !s.drainUntil.IsZero() }
+
 // stale reports whether the queue has dropped or unmapped records since the jobs were placed.
 func (s *scheduler) stale() bool { return s.epoch != s.queue.epoch }
 
 // identifySource learns the source topic's id. Records of an earlier topic of that name must not be called under it.
 func (s *scheduler) identifySource() error {
-	id, err := s.partition.SourceID(s.working)
+	id, err := s.partition.SourceID(s.opening)
 	if err != nil {
 		return err
 	}
@@ -99,7 +102,7 @@ func (s *scheduler) promote() (moved bool) {
 	for ; len(s.jobs) > 0 && s.jobs[0].done && !s.batchIsFull(); moved = true {
 		j := s.jobs[0]
 		s.jobs[0], s.jobs = nil, s.jobs[1:]
-		s.ahead -= weightOf(j.result)
+		s.ahead -= j.weight()
 		s.queue.finishNext(j.result, j.clock, j.bad)
 	}
 	return moved
@@ -110,8 +113,11 @@ func (s *scheduler) admit(ctx context.Context) error {
 	q := &s.queue
 	window := max(minWindow, 4*s.Caller.Concurrency*s.Caller.Batch)
 	// A partition that is taken away must finish every record before the last one called, or the next owner repeats
-	// calls. So no key's line grows longer than can be worked off well within the time for that.
-	longestLane := max(minLane, int(s.Caller.DrainTimeout/3/max(s.typicalCall, 1)))
+	// calls. So no more records wait for others than can be worked off well within the time for that: neither in one
+	// lane, nor with this partition's share of the calls.
+	rounds := int(s.Caller.DrainTimeout / 3 / s.Caller.TypicalCall())
+	longestLane := max(minLane, rounds)
+	mostBlocked := max(minLane, rounds*s.Caller.Concurrency*s.Caller.Batch/int(max(s.Budget.partitions.Load(), 1)))
 	for len(s.jobs) < window && q.mapped+len(s.jobs) < len(q.entries) && ctx.Err() == nil {
 		e := &q.entries[q.mapped+len(s.jobs)]
 		if e.job == nil {
@@ -126,7 +132,7 @@ func (s *scheduler) admit(ctx context.Context) error {
 			}}
 		}
 		names := s.lanesOf(e)
-		if s.lanes.longest(names) >= longestLane {
+		if waiting := s.lanes.longest(names); waiting >= longestLane || waiting > 0 && s.lanes.blocked >= mostBlocked {
 			break
 		}
 		e.job.placement = placement{}
@@ -196,7 +202,7 @@ func (s *scheduler) mayRun(j *job) bool {
 	switch {
 	case j.offset() > s.lastOffset:
 		return false
-	case s.finishing && (s.Caller.Down() || j.offset() > s.lastCalled.Load() && !s.DrainOnFinish):
+	case s.finishing() && (s.Caller.Down() || j.offset() > s.lastCalled.Load() && !s.DrainOnFinish):
 		return false
 	}
 	// The replies that wait for an earlier record take memory too.
@@ -213,7 +219,7 @@ func (s *scheduler) finishJob(j *job) {
 	if j.bad, _ = errors.AsType[*mapping.BadRecordError](err); j.bad != nil && s.OnError == Stop {
 		s.lastOffset = min(s.lastOffset, j.offset())
 	}
-	s.ahead += weightOf(result)
+	s.ahead += j.weight()
 	s.queue.memory.add(j.offset(), result.Changes)
 	s.lanes.remove(j)
 }

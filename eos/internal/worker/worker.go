@@ -78,8 +78,9 @@ type Worker struct {
 	log       *slog.Logger
 
 	// owning lasts while the partition is ours. working ends earlier, when the worker is asked to finish.
-	owning, working  context.Context
-	withdraw, finish context.CancelFunc
+	// opening, for which new writers are made, ends with working, unless the replies of an app are left to commit.
+	owning, opening, working      context.Context
+	withdraw, stopOpening, finish context.CancelFunc
 
 	queue     queue
 	scheduler *scheduler // Nil without an app.
@@ -95,7 +96,8 @@ type Worker struct {
 func New(shared *Shared, partition Partition, store *state.Store, start int64, log *slog.Logger) *Worker {
 	w := &Worker{Shared: shared, partition: partition, log: log}
 	w.owning, w.withdraw = context.WithCancel(context.Background())
-	w.working, w.finish = context.WithCancel(w.owning)
+	w.opening, w.stopOpening = context.WithCancel(w.owning)
+	w.working, w.finish = context.WithCancel(w.opening)
 	w.queue = queue{inbox: newInbox(shared.Budget), memory: overlay{store: store}, start: start, end: start}
 	if store != nil {
 		w.changelog = store.Topic()
@@ -112,7 +114,23 @@ func New(shared *Shared, partition Partition, store *state.Store, start int64, l
 func (w *Worker) Inbox() *Inbox { return w.queue.inbox }
 
 // Finish asks the worker to commit what it has mapped, and return.
-func (w *Worker) Finish() { w.finish() }
+func (w *Worker) Finish() {
+	w.finish()
+	w.stopOpeningIfSaved()
+}
+
+func (w *Worker) stopOpeningIfSaved() {
+	if w.working.Err() != nil && (w.scheduler == nil || !w.scheduler.unsaved()) {
+		w.stopOpening()
+	}
+}
+
+func (w *Worker) noteCommitted() {
+	if w.scheduler != nil {
+		w.scheduler.committed.Store(w.queue.start)
+		w.stopOpeningIfSaved()
+	}
+}
 
 // Withdraw takes the partition away: the worker commits nothing more (G4).
 func (w *Worker) Withdraw() { w.withdraw() }
@@ -126,8 +144,11 @@ var errReopen = errors.New("the writer is replaced")
 // Run works on the partition until Finish or Withdraw.
 func (w *Worker) Run() {
 	defer w.release()
-	for w.working.Err() == nil {
+	for w.opening.Err() == nil {
 		err := w.session()
+		if err == nil {
+			return
+		}
 		if _, refused := errors.AsType[*state.Refusal](err); refused {
 			err = stopError{err}
 		}
@@ -136,18 +157,18 @@ func (w *Worker) Run() {
 			return
 		}
 		// Being fenced is no reason to give up: it may be the work of a woken zombie.
-		if err != nil && !errors.Is(err, errReopen) && w.working.Err() == nil {
+		if !errors.Is(err, errReopen) && w.opening.Err() == nil {
 			w.sizer.failed(err, w.queue.offsetAfter(w.queue.mapped))
 			w.Topics.Forget()
-			w.health.failed(w.working, err)
+			w.health.failed(w.opening, err)
 		}
 	}
 }
 
-// session lasts as long as one writer does.
+// session lasts as long as one writer does. It returns nil once the worker has finished.
 func (w *Worker) session() error {
 	if w.Step.Target != "" {
-		target, err := w.Topics.Describe(w.working, w.Step.Target, time.Time{})
+		target, err := w.Topics.Describe(w.opening, w.Step.Target, time.Time{})
 		if err != nil {
 			return err
 		}
@@ -156,7 +177,7 @@ func (w *Worker) session() error {
 	options := w.sizer.options(w.queue.start)
 
 	// G1: fence first. Otherwise the previous owner can commit after we have read the offset, and we repeat its batch.
-	writer, err := w.partition.Open(w.working, options)
+	writer, err := w.partition.Open(w.opening, options)
 	if err != nil {
 		return err
 	}

@@ -52,6 +52,7 @@ func (w *Worker) write(writer commit.Writer, options commit.Options) error {
 		}
 	}
 	q.advance(p.batch.NextOffset)
+	w.noteCommitted()
 	w.streak = p.streak
 	w.sizer.committed(q.start)
 	err = w.applyState(p)

@@ -1,0 +1,269 @@
+package lazy
+
+import (
+	"math/bits"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+	"unsafe"
+)
+
+// maxDepth is far below the relay's limit, so that no value that is built from parts can pass that unnoticed.
+const maxDepth = 200
+
+// view returns bytes that nobody changes as a string.
+func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
+// Trim removes the byte order mark and the space that may surround a JSON value.
+func Trim(data []byte) []byte {
+	from, to := 0, len(data)
+	if strings.HasPrefix(view(data), "\uFEFF") {
+		from = len("\uFEFF")
+	}
+	from = skipSpace(view(data), from)
+	for to > from && isSpace(data[to-1]) {
+		to--
+	}
+	return data[from:to]
+}
+
+// Valid reports whether data is one JSON value. False may also mean that it is nested deeply.
+func Valid(data []byte) bool {
+	return Try(func(*Arena) { Require(skip(view(data), skipSpace(view(data), 0), 0) == len(data)) })
+}
+
+// Parse checks all of data, which must not change afterwards, and indexes its first level.
+func (a *Arena) Parse(data []byte) (v Value) {
+	s, end := view(Trim(data)), 0
+	if c := at(s, 0); c == '{' || c == '[' {
+		v = a.container(s)
+		end = a.index(v)
+	} else {
+		end = a.read(&v, s, 0)
+	}
+	Require(end == len(s))
+	return v
+}
+
+func (a *Arena) container(text string) Value {
+	if text[0] == '{' {
+		return Value{kind: Object, text: text, node: a.newNode()}
+	}
+	return Value{kind: Array, text: text, node: a.newNode()}
+}
+
+// index finds the members of an array or an object, and returns where it ends.
+func (a *Arena) index(v Value) int {
+	s, first, closing := v.text, len(a.members), v.text[0]+2 // As ASCII has it, for both kinds of bracket.
+	a.Spend(len(s) / 4)
+	i := skipSpace(s, 1)
+	for more := at(s, i) != closing; more; {
+		a.Spend(memberCost)
+		a.members = append(a.members, Member{})
+		member := &a.members[len(a.members)-1]
+		if v.kind == Object {
+			Require(at(s, i) == '"')
+			end, special := scanString(s, i+1)
+			if member.Name = s[i+1 : end]; special {
+				member.Name = unescape(member.Name)
+			}
+			i = afterColon(s, end+1)
+		}
+		i, more = afterItem(s, a.read(&member.Value, s, i), closing)
+	}
+	v.node.members, v.node.indexed = a.members[first:len(a.members):len(a.members)], true
+	return i + 1
+}
+
+// read sets v to the value that begins at i, and returns where that ends.
+func (a *Arena) read(v *Value, s string, i int) (end int) {
+	c := at(s, i)
+	if c == '"' {
+		end, special := scanString(s, i+1)
+		if v.kind, v.text = String, s[i+1:end]; special {
+			v.form = escaped
+		}
+		return end + 1
+	}
+	switch end = skip(s, i, 1); c {
+	case '{', '[':
+		*v = a.container(s[i:end])
+	case 't':
+		v.kind = True
+	case 'f':
+		v.kind = False
+	case 'n':
+	default:
+		v.kind, v.text = Number, s[i:end]
+	}
+	return end
+}
+
+// skip checks the value that begins at i, and returns where it ends.
+func skip(s string, i, depth int) int {
+	switch c := at(s, i); c {
+	case '"':
+		end, _ := scanString(s, i+1)
+		return end + 1
+	case '{', '[':
+		Require(depth < maxDepth)
+		i = skipSpace(s, i+1)
+		for more := at(s, i) != c+2; more; {
+			if c == '{' {
+				Require(at(s, i) == '"')
+				end, _ := scanString(s, i+1)
+				i = afterColon(s, end+1)
+			}
+			i, more = afterItem(s, skip(s, i, depth+1), c+2)
+		}
+		return i + 1
+	case 't':
+		return skipWord(s, i, "true")
+	case 'f':
+		return skipWord(s, i, "false")
+	case 'n':
+		return skipWord(s, i, "null")
+	}
+	return skipNumber(s, i)
+}
+
+// at returns 0, which JSON has nowhere, past the end.
+func at(s string, i int) byte {
+	if uint(i) < uint(len(s)) {
+		return s[i]
+	}
+	return 0
+}
+
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
+func skipSpace(s string, i int) int {
+	for i < len(s) && isSpace(s[i]) {
+		i++
+	}
+	return i
+}
+
+func afterColon(s string, i int) int {
+	i = skipSpace(s, i)
+	Require(at(s, i) == ':')
+	return skipSpace(s, i+1)
+}
+
+// afterItem returns where the next item begins, or else where the closing bracket is.
+func afterItem(s string, i int, closing byte) (next int, more bool) {
+	if i = skipSpace(s, i); at(s, i) == ',' {
+		return skipSpace(s, i+1), true
+	}
+	Require(at(s, i) == closing)
+	return i, false
+}
+
+func skipWord(s string, i int, word string) int {
+	Require(strings.HasPrefix(s[i:], word))
+	return i + len(word)
+}
+
+func skipNumber(s string, i int) int {
+	if at(s, i) == '-' {
+		i++
+	}
+	if at(s, i) == '0' {
+		i++
+	} else {
+		i = skipDigits(s, i)
+	}
+	if at(s, i) == '.' {
+		i = skipDigits(s, i+1)
+	}
+	if at(s, i)|0x20 == 'e' {
+		if i++; at(s, i) == '+' || at(s, i) == '-' {
+			i++
+		}
+		i = skipDigits(s, i)
+	}
+	return i
+}
+
+func skipDigits(s string, from int) int {
+	i := from
+	for i < len(s) && s[i]-'0' <= 9 {
+		i++
+	}
+	Require(i > from)
+	return i
+}
+
+// skipPlain returns the first place from i on that has a quote, a backslash, or a byte that is not printable ASCII.
+func skipPlain(s string, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(s); i += 8 {
+		b := s[i : i+8]
+		w := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		// Each term sets the high bit of the first such byte. What it does to later ones does not matter.
+		if found := ((w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones) | (w - ones*' ') | (w + ones) | w) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(s) && ' ' <= s[i] && s[i] <= '~' && s[i] != '"' && s[i] != '\\' {
+		i++
+	}
+	return i
+}
+
+// scanString returns the place of the closing quote, and whether the string has or needs an escape.
+func scanString(s string, i int) (end int, special bool) {
+	for {
+		switch i = skipPlain(s, i); {
+		case at(s, i) == '"':
+			return i, special
+		case at(s, i) >= utf8.RuneSelf:
+			for at(s, i) >= utf8.RuneSelf {
+				_, size := utf8.DecodeRuneInString(s[i:])
+				Require(size > 1)
+				i += size
+			}
+		case at(s, i) == 0x7F:
+			i, special = i+1, true
+		case at(s, i) == '\\' && at(s, i+1) == 'u':
+			hexAt(s, i+2)
+			i, special = i+6, true
+		default:
+			Require(at(s, i) == '\\' && strings.IndexByte(escapeLetters, at(s, i+1)) >= 0)
+			i, special = i+2, true
+		}
+	}
+}
+
+const escapeLetters, escapedBytes = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
+
+func hexAt(s string, i int) rune {
+	Require(i+4 <= len(s))
+	n, err := strconv.ParseUint(s[i:i+4], 16, 16)
+	Require(err == nil)
+	return rune(n)
+}
+
+// unescape gives up on half of a surrogate pair, which stands for no character.
+func unescape(s string) string {
+	text := make([]byte, 0, len(s))
+	for {
+		plain, rest, found := strings.Cut(s, `\`)
+		if text = append(text, plain...); !found {
+			return view(text)
+		}
+		if rest[0] != 'u' {
+			text, s = append(text, escapedBytes[strings.IndexByte(escapeLetters, rest[0])]), rest[1:]
+			continue
+		}
+		c := hexAt(rest, 1)
+		if s = rest[5:]; utf16.IsSurrogate(c) {
+			Require(strings.HasPrefix(s, `\u`))
+			c, s = utf16.DecodeRune(c, hexAt(s, 2)), s[6:]
+			Require(c != utf8.RuneError)
+		}
+		text = utf8.AppendRune(text, c)
+	}
+}

@@ -1,0 +1,123 @@
+package lazy
+
+import (
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Kind is a value's type. The kinds are in jq's order.
+type Kind uint8
+
+// The kinds.
+const (
+	Null Kind = iota
+	False
+	True
+	Number
+	String
+	Array
+	Object
+)
+
+// form says how a number or a string is held.
+type form uint8
+
+const (
+	written form = iota // Text is the JSON, without a string's quotes, and has no escape.
+	escaped             // The same, but with escapes, or with a character that is written as one.
+	built               // Text is the string itself.
+	integer
+	float
+)
+
+// Value is a JSON value. It never changes. The zero Value is null.
+type Value struct {
+	kind Kind
+	form form
+	bits uint64
+	text string // For an array or an object: its JSON, if it was read.
+	node *node
+}
+
+// Kind returns v's type.
+func (v Value) Kind() Kind { return v.kind }
+
+// Truthy reports whether v is neither null nor false.
+func (v Value) Truthy() bool { return v.kind > False }
+
+// Bool returns true or false.
+func Bool(b bool) Value {
+	if b {
+		return Value{kind: True}
+	}
+	return Value{kind: False}
+}
+
+// Int returns a number that stays exact.
+func Int(n int64) Value { return Value{kind: Number, form: integer, bits: uint64(n)} }
+
+// Float returns a number that need not be whole.
+func Float(f float64) Value { return Value{kind: Number, form: float, bits: math.Float64bits(f)} }
+
+// Text returns a string.
+func Text(s string) Value { return Value{kind: String, form: built, text: s} }
+
+// Number returns v for arithmetic: as an integer if it is written as one, and as a float in any case. It gives up on
+// what is no number, or is too large for its type.
+func (v Value) Number() (n int64, f float64, isInt bool) {
+	Require(v.kind == Number)
+	switch v.form {
+	case integer:
+		return int64(v.bits), float64(int64(v.bits)), true
+	case float:
+		return 0, math.Float64frombits(v.bits), false
+	default:
+		return parseNumber(v.text)
+	}
+}
+
+func parseNumber(text string) (n int64, f float64, isInt bool) {
+	const safeDigits = 18
+	digits, i := strings.TrimPrefix(text, "-"), 0
+	for ; i < len(digits) && digits[i]-'0' <= 9; i++ {
+		n = n*10 + int64(digits[i]-'0')
+	}
+	var err error
+	switch {
+	case i < len(digits):
+		f, err = strconv.ParseFloat(text, 64)
+		Require(err == nil)
+		return 0, f, false
+	case i > safeDigits:
+		n, err = strconv.ParseInt(text, 10, 64)
+		Require(err == nil)
+	case len(digits) < len(text):
+		n = -n
+	}
+	return n, float64(n), true
+}
+
+// Negated returns minus v. One that was read keeps its digits.
+func (v Value) Negated() Value {
+	if v.kind == Number && v.form == written {
+		if rest, negative := strings.CutPrefix(v.text, "-"); negative {
+			return Value{kind: Number, text: rest}
+		}
+		return Value{kind: Number, text: "-" + v.text}
+	}
+	n, f, isInt := v.Number()
+	if Require(n != math.MinInt64); isInt {
+		return Int(-n)
+	}
+	return Float(-f)
+}
+
+// String returns the characters of a string, and gives up on anything else.
+func (a *Arena) String(v Value) string {
+	if Require(v.kind == String); v.form == escaped {
+		a.Spend(len(v.text))
+		return unescape(v.text)
+	}
+	return v.text
+}

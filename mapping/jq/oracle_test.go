@@ -1,0 +1,125 @@
+package jq
+
+import (
+	"bytes"
+	"encoding/json"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eosrelay/relay/mapping"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "the first generated program")
+	programs  = flag.Uint64("programs", 2500, "how many programs to generate")
+)
+
+// Whatever the compiled program finishes, gojq must finish with the same outputs. When it gives up, gojq runs anyway, so
+// the two also fail alike.
+func TestCompiledProgramsAgreeWithGojq(t *testing.T) {
+	const recordsEach = 12
+	finished, succeeded, failed := 0, 0, 0
+	for seed := *firstSeed; seed < *firstSeed+*programs; seed++ {
+		g := &generator{Rand: rand.New(rand.NewPCG(seed, 1))}
+		text, options := g.program(), Options{Codec: g.codec(), Vars: map[string]string{"V": "v"}}
+		mapper, err := New(text, options)
+		if err != nil {
+			continue
+		}
+		keyer := &Keyer{program: mapper.program, codec: options.Codec}
+		for range recordsEach {
+			r := g.record()
+			about := []any{"seed %d: %s\nvalue %s\nstate %s", seed, text, r.Value, r.State}
+			want, err := mapper.mapWithGojq(t.Context(), r)
+			if err == nil {
+				succeeded++
+			} else {
+				failed++
+			}
+			if got, done := mapper.mapFast(r); done {
+				finished++
+				require.NoError(t, err, about...)
+				require.Equal(t, laidBare(want, r, options.Codec), laidBare(got, r, options.Codec), about...)
+			}
+			if got, done := keyer.keyFast(r); done {
+				want, err := keyer.keyWithGojq(t.Context(), r)
+				require.NoError(t, err, about...)
+				require.Equal(t, want, got, about...)
+			}
+		}
+	}
+	t.Logf("gojq succeeded %d times and failed %d times; the compiled programs finished %d times", succeeded, failed, finished)
+	if *programs >= 100 {
+		assert.Greater(t, finished, succeeded*2/3)
+		assert.Greater(t, min(succeeded, failed), int(*programs))
+	}
+}
+
+type output struct {
+	mapping.Record
+	decoded   any
+	forwarded bool
+}
+
+// laidBare leaves out only how a rebuilt JSON value is laid out.
+func laidBare(records []mapping.Record, source mapping.Record, codec mapping.Codec) (outputs []output) {
+	for _, r := range records {
+		out := output{Record: r, forwarded: len(r.Value) > 0 && len(source.Value) > 0 && &r.Value[0] == &source.Value[0]}
+		if codec.Target == mapping.JSON && r.Value != nil && !out.forwarded && json.Valid(r.Value) {
+			decoder := json.NewDecoder(bytes.NewReader(r.Value))
+			decoder.UseNumber()
+			if decoder.Decode(&out.decoded) == nil {
+				out.Value = nil
+			}
+		}
+		outputs = append(outputs, out)
+	}
+	return outputs
+}
+
+// The recipes are what people copy, so none may be slow.
+func TestRecipesAreCompiled(t *testing.T) {
+	page, err := os.ReadFile("../../docs/recipes.md")
+	require.NoError(t, err)
+	recipes := regexp.MustCompile("(?s)```jq\n(.*?)```.*?\nin +([^\n]*)").FindAllStringSubmatch(string(page), -1)
+	require.Greater(t, len(recipes), 15)
+	for _, recipe := range recipes {
+		program, _, _ := strings.Cut(recipe[1], "# second relay")
+		format := mapping.JSON
+		if !json.Valid([]byte(recipe[2])) {
+			format = mapping.Text
+		}
+		mapper, err := New(program, Options{Codec: mapping.Codec{Source: format, Target: mapping.JSON}})
+		require.NoError(t, err)
+		r, _, err := format.ParseLine([]byte(recipe[2]), mapping.DetectLines)
+		require.NoError(t, err)
+		_, failure := mapper.mapWithGojq(t.Context(), r)
+		_, done := mapper.mapFast(r)
+		assert.Equal(t, failure == nil, done, program)
+	}
+}
+
+func BenchmarkMap(b *testing.B) {
+	r := mapping.Record{Topic: "out", Key: []byte("customer-17"), Value: []byte(`{"id":1234567,"customer":"customer-17",` +
+		`"type":"OrderPaid","amount":133,"currency":"EUR","sent":1766660000000000,"items":[{"sku":"sku-1234","count":2}],` +
+		`"note":"ptqzkwhxcemrbnavlsydfguoijptqzkwhxcemr"}`)}
+	mapper, err := New(`select(.value.amount > 0) | .value |= {id, customer, cents: (.amount * 100), type, sent}`, Options{})
+	require.NoError(b, err)
+	b.Run("compiled", func(b *testing.B) {
+		for b.Loop() {
+			mapper.mapFast(r)
+		}
+	})
+	b.Run("gojq", func(b *testing.B) {
+		for b.Loop() {
+			_, _ = mapper.mapWithGojq(b.Context(), r)
+		}
+	})
+}

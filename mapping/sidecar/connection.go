@@ -1,0 +1,145 @@
+package sidecar
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	// maxIdle is below every common server's own limit, so a connection is not reused just as the app ends it.
+	maxIdle = time.Second
+	// smallBody fits a socket's buffer, so writing it cannot wait for the app.
+	smallBody      = 8 << 10
+	maxHeaderBytes = 1 << 20
+)
+
+// connections makes HTTP/1.1 calls on the caller's own goroutine. [http.Transport] hands each to two more, which costs
+// a third of the rate with a fast app, and sends a record that makes the app hang up again on every idle connection.
+type connections struct {
+	network, address string
+	tls              *tls.Config // Nil for plain HTTP.
+
+	mu   sync.Mutex
+	idle []*connection // The one used last is last.
+}
+
+type connection struct {
+	net.Conn
+	limit     io.LimitedReader
+	reader    *bufio.Reader
+	writer    *bufio.Writer
+	idleSince time.Time
+}
+
+// unreached is a failure before anything was sent.
+type unreached struct{ error }
+
+func (e unreached) Unwrap() error { return e.error }
+
+// exchange sends a request, and has read take the response. Read reports whether it has reached the body's end.
+func (p *connections) exchange(
+	ctx context.Context, deadline time.Time, request func() *http.Request, read func(*http.Response) (whole bool, err error),
+) error {
+	for c := p.take(); ; c = nil {
+		reused := c != nil
+		if !reused {
+			var err error
+			if c, err = p.dial(ctx, deadline); err != nil {
+				return unreached{err}
+			}
+		}
+		stop := context.AfterFunc(ctx, c.close)
+		heard, reusable, err := c.exchange(deadline, request(), read)
+		if stop() && reusable {
+			p.put(c)
+		} else {
+			c.close()
+		}
+		// An app may close an idle connection at any time. That is no outage, and a new one settles it.
+		if heard || !reused || ctx.Err() != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+func (c *connection) exchange(
+	deadline time.Time, request *http.Request, read func(*http.Response) (bool, error),
+) (heard, reusable bool, err error) {
+	if err := c.SetDeadline(deadline); err != nil {
+		return false, false, err
+	}
+	// An app may answer before it has read the request, as with 413. So the answer counts even if the writing fails.
+	written := make(chan error, 1)
+	write := func() { written <- errors.Join(request.Write(c.writer), c.writer.Flush()) }
+	if request.ContentLength <= smallBody {
+		write()
+	} else {
+		go write()
+	}
+
+	c.limit.N = maxHeaderBytes
+	if _, err := c.reader.Peek(1); err != nil {
+		return false, false, err
+	}
+	response, err := http.ReadResponse(c.reader, request)
+	for err == nil && response.StatusCode < http.StatusOK {
+		response, err = http.ReadResponse(c.reader, request) //nolint:bodyclose // Closing would read an endless body to its end.
+	}
+	if err != nil {
+		return true, false, err
+	}
+	c.limit.N = math.MaxInt64
+	whole, err := read(response)
+	select {
+	case writeErr := <-written:
+		return true, whole && writeErr == nil && !response.Close && c.reader.Buffered() == 0, err
+	default:
+		return true, false, err
+	}
+}
+
+func (c *connection) close() { _ = c.Close() } // Nothing more is wanted of it.
+
+func (p *connections) dial(parent context.Context, deadline time.Time) (*connection, error) {
+	ctx, cancel := context.WithDeadline(parent, deadline)
+	defer cancel()
+	dial := new(net.Dialer).DialContext
+	if p.tls != nil {
+		dial = (&tls.Dialer{Config: p.tls}).DialContext
+	}
+	conn, err := dial(ctx, p.network, p.address)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{Conn: conn, limit: io.LimitedReader{R: conn}, writer: bufio.NewWriter(conn)}
+	c.reader = bufio.NewReader(&c.limit)
+	return c, nil
+}
+
+// take returns nil if no connection is idle.
+func (p *connections) take() (c *connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.idle) > 0 && time.Since(p.idle[0].idleSince) > maxIdle {
+		go p.idle[0].close() // Under TLS that writes, and so can wait.
+		p.idle = p.idle[1:]
+	}
+	if last := len(p.idle) - 1; last >= 0 {
+		c, p.idle = p.idle[last], p.idle[:last]
+	}
+	return c
+}
+
+func (p *connections) put(c *connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.idleSince, p.idle = time.Now(), append(p.idle, c)
+}
