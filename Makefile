@@ -1,6 +1,7 @@
 BUILD   := .build
 RELAY   := $(BUILD)/relay
 KAFKA   := $(BUILD)/kafka
+STREAMS := $(BUILD)/streams
 SPRING  := $(BUILD)/spring/target/payments.jar
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 
@@ -16,6 +17,7 @@ FAULTS := Killed|Zombie|Frozen|TestCommit|Expired|Storm|OneID|Leaks|Spare|Revoke
 
 DURATION := 10m
 SEED     := 0
+BENCH    := .
 
 .PHONY: build demo test test-kafka teeth soak bench lint docs clean
 
@@ -38,8 +40,8 @@ teeth: $(KAFKA)/fetched ## Break the source in known ways, and see the tests on 
 soak: $(KAFKA)/fetched ## Random faults on three brokers: make soak DURATION=1h SEED=7
 	go test -tags kafka -count=1 -timeout 0 -v ./integration/soak -duration $(DURATION) -seed $(SEED)
 
-bench: $(KAFKA)/fetched ## The figures of docs/performance.md.
-	go test -tags kafka -timeout 0 -v -run '^$$' -bench . -benchtime 1x ./integration/bench
+bench: $(KAFKA)/fetched $(STREAMS)/Orders.class ## Measure, and rewrite docs/performance.md: make bench BENCH=Delay
+	go test -tags kafka -timeout 0 -v -run '^$$' -bench '$(BENCH)' -benchtime 1x ./integration/bench -write
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l cmd eos mapping integration); test -z "$$unformatted" || { echo "gofmt: $$unformatted"; exit 1; }
@@ -58,6 +60,11 @@ $(KAFKA)/fetched: integration/kafka/pom.xml
 	rm -rf $(KAFKA)
 	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(KAFKA)"
 	touch $@
+
+$(STREAMS)/Orders.class: integration/bench/streams/pom.xml integration/bench/streams/Orders.java
+	rm -rf $(STREAMS)
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/$(STREAMS)"
+	javac -cp '$(STREAMS)/*' -d $(STREAMS) integration/bench/streams/Orders.java
 
 $(SPRING): $(shell find docs/examples/spring -type f)
 	rm -rf $(BUILD)/spring && mkdir -p $(BUILD) && cp -R docs/examples/spring $(BUILD)/spring

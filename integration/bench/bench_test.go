@@ -4,20 +4,28 @@
 package bench
 
 import (
-	"slices"
+	"flag"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
 	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+var (
+	records = flag.Int("records", 3_000_000, "how many orders the throughput workloads have; the other sizes follow it")
+	rounds  = flag.Int("rounds", 3, "how often each case runs")
+	only    = flag.String("only", "", "run only the throughput and delay cases whose \"CASE/SUBJECT\" matches this pattern")
+	write   = flag.Bool("write", false, "put the tables into docs/performance.md")
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// report gives the median and the range of some rounds.
-func report(b *testing.B, unit string, rounds []float64) {
-	b.Helper()
-	slices.Sort(rounds)
+func startKafka(b *testing.B) *cluster.Kafka {
+	kafka, err := cluster.StartFastKafka()
+	require.NoError(b, err)
+	b.Cleanup(kafka.Close)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(rounds[len(rounds)/2], "median-"+unit)
-	b.ReportMetric(rounds[0], "min-"+unit)
-	b.ReportMetric(rounds[len(rounds)-1], "max-"+unit)
+	return kafka
 }

@@ -15,8 +15,9 @@ import (
 // BenchmarkFailover reports the longest that any record takes from its producer to a read_committed reader while one
 // of two instances comes or goes. The relay has its default settings.
 func BenchmarkFailover(b *testing.B) {
-	const rounds = 5
-	kafka := harness.StartKafka(b, 1, nil)
+	kafka := startKafka(b)
+	var t table
+	t.head("one instance", "longest wait, seconds")
 	type pair struct {
 		*harness.Orders
 		stays, changes *harness.Process
@@ -29,7 +30,7 @@ func BenchmarkFailover(b *testing.B) {
 		before, change, after func(*pair)
 	}{
 		{
-			name:   "stops",
+			name:   "stops cleanly",
 			change: func(p *pair) { p.changes.Stop(); p.stays.AwaitHolding(6) },
 			after:  func(p *pair) { p.changes = p.Start() },
 		},
@@ -39,11 +40,11 @@ func BenchmarkFailover(b *testing.B) {
 			change: func(p *pair) { p.changes = p.Start(); p.changes.AwaitHolding(3) },
 		},
 		{
-			name: "killed and restarted under its id", static: true,
+			name: "is killed, and restarts at once under its `RELAY_INSTANCE_ID`", static: true,
 			change: func(p *pair) { p.changes.Kill(); p.changes = p.Start(p.id); p.changes.AwaitHolding(3) },
 		},
 		{
-			name:   "killed and stays dead",
+			name:   "is killed, and stays dead",
 			change: func(p *pair) { p.changes.Kill(); p.stays.AwaitHolding(6) },
 			after:  func(p *pair) { p.changes = p.Start() },
 		},
@@ -61,8 +62,8 @@ func BenchmarkFailover(b *testing.B) {
 				p.AwaitProgress()
 				time.Sleep(2 * time.Second) // For the reader, and past the client's least gap between rebalances.
 			}
-			var seconds []float64
-			for range rounds {
+			var seconds series
+			for range *rounds {
 				p.stays.AwaitHolding(3)
 				p.changes.AwaitHolding(3)
 				if c.before != nil {
@@ -80,9 +81,10 @@ func BenchmarkFailover(b *testing.B) {
 			p.changes.AwaitHolding(3)
 			stopFlow()
 			p.Finish(p.stays, p.changes)
-			report(b, "s", seconds)
+			t.row(c.name, seconds.String())
 		})
 	}
+	publish(b, "failover", t.String())
 }
 
 // watchDelay keeps the greatest age at which an output was read. Outputs have their source's timestamp.

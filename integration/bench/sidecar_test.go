@@ -12,63 +12,59 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/eosrelay/relay/integration/internal/checker"
 	"github.com/eosrelay/relay/integration/internal/harness"
 )
 
 // BenchmarkSidecar takes one partition with 1,000 keys through an app in this process. The time runs from the first
 // call to the last commit.
 func BenchmarkSidecar(b *testing.B) {
-	const rounds, keys = 3, 1000
-	kafka := harness.StartKafka(b, 1, nil)
+	kafka := startKafka(b)
+	const slow = 10 * time.Millisecond
 	cases := []struct {
 		name    string
 		records int
 		takes   time.Duration
 		with    harness.Settings
-		rates   []float64
+		rates   series
 	}{
-		{name: "10ms-serial", records: 400, takes: 10 * time.Millisecond, with: harness.Settings{"APP_ORDER": "partition"}},
-		{name: "10ms-64-at-once", records: 30_000, takes: 10 * time.Millisecond, with: harness.Settings{"APP_CONCURRENCY": "64"}},
-		{name: "instant", records: 100_000},
-		{name: "instant-batches", records: 400_000, with: harness.Settings{"APP_BATCH": "100"}},
+		{name: "takes 10 ms, `RELAY_APP_ORDER=partition`", records: 400, takes: slow, with: harness.Settings{"APP_ORDER": "partition"}},
+		{name: "takes 10 ms, `RELAY_APP_CONCURRENCY=64`", records: 25_000, takes: slow, with: harness.Settings{"APP_CONCURRENCY": "64"}},
+		{name: "answers at once", records: 80_000},
+		{name: "answers at once, `RELAY_APP_BATCH=100`", records: 400_000, with: harness.Settings{"APP_BATCH": "100"}},
 	}
-	for range rounds {
+	warmUp(b, kafka, []subject{{name: "relay", start: relayWith(b, "exactly-once")}}, mapping)
+	charging := workload{name: "charge", model: func() func(order, []byte) []byte {
+		return func(o order, _ []byte) []byte { return fmt.Appendf(nil, `{"charged":%d}`, o.id) }
+	}}
+	for range *rounds {
 		for i := range cases {
 			c := &cases[i]
-			p := harness.NewPipeline(b, kafka)
-			p.Create(p.Source, 1, nil)
-			p.Create(p.Target, 1, nil)
-			records := make([]*kgo.Record, c.records)
-			for id := range records {
-				records[id] = order(id, keys, orderBytes, time.Now())
-			}
-			p.Produce(records...)
-
-			app := &chargingApp{takes: c.takes}
+			source := newSource(b, kafka, 1, charging).fill(c.records, orderBytes)
+			p, app := source.newRun(), &chargingApp{takes: c.takes}
 			server := httptest.NewServer(app)
 			relay := p.Start(c.with, harness.Settings{"APP_URL": server.URL})
-			p.AwaitCaughtUp()
+			harness.Await(b, "the last commit", func() bool {
+				return app.records.Load() >= int64(c.records) && p.Offset(0) == int64(c.records)
+			})
 			c.rates = append(c.rates, float64(c.records)/time.Since(*app.first.Load()).Seconds())
 			relay.Stop()
 			server.Close()
-			p.Verify(func(r *kgo.Record) []checker.Want {
-				return []checker.Want{{Topic: p.Target, Key: r.Key, Value: fmt.Appendf(nil, `{"charged":%d}`, r.Offset)}}
-			})
+			source.verify(p, charging)
 		}
 	}
+	var t table
+	t.head("the app", "records/s", "against the first")
 	for _, c := range cases {
-		report(b, c.name+"-records/s", c.rates)
+		t.row(c.name, c.rates.String(), ratio(c.rates, cases[0].rates))
 	}
-	b.ReportMetric(cases[1].rates[rounds/2]/cases[0].rates[rounds/2], "times-serial")
+	publish(b, "sidecar", t.String())
 }
 
 // chargingApp reads each order's id, and answers with it.
 type chargingApp struct {
-	takes time.Duration
-	first atomic.Pointer[time.Time]
+	takes   time.Duration
+	first   atomic.Pointer[time.Time]
+	records atomic.Int64
 }
 
 func (a *chargingApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -97,5 +93,6 @@ func (a *chargingApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	a.records.Add(int64(max(len(batch), 1)))
 	_, _ = w.Write(reply) // The relay asks again for a reply that it did not get.
 }

@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -18,8 +17,8 @@ import (
 
 // BenchmarkState builds five million keys of state, and then restores it: cold, and after SIGKILL in mid-flow.
 func BenchmarkState(b *testing.B) {
-	const keys, partitions, rounds, sampleEvery = 5_000_000, 6, 3, 100
-	p := harness.NewPipeline(b, harness.StartKafka(b, 1, nil))
+	const keys, partitions, sampleEvery = 5_000_000, 6, 100
+	p := harness.NewPipeline(b, startKafka(b))
 	p.Create(p.Source, partitions, nil)
 	p.Create(p.Target, partitions, nil)
 	// Each state is 100 bytes of JSON. One key in a hundred has outputs, so that the checker's memory suffices.
@@ -66,8 +65,8 @@ func BenchmarkState(b *testing.B) {
 		peakMB = max(peakMB, relay.Usage().PeakMemoryMB)
 		return time.Since(began).Seconds()
 	}
-	var cold, warm []float64
-	for range rounds {
+	var cold, warm series
+	for range *rounds {
 		produce(200_000)
 		p.AwaitCaughtUp()
 		relay.Kill()
@@ -85,16 +84,10 @@ func BenchmarkState(b *testing.B) {
 		counts[string(r.Key)]++
 		return []checker.Want{{Topic: p.Target, Key: r.Key, Value: fmt.Appendf(nil, "%d", counts[string(r.Key)])}}
 	}).Err())
-	b.ReportMetric(float64(peakMB), "peak-MB")
-	report(b, "cold-entries/s", cold)
-	report(b, "warm-s", warm)
-}
-
-// randomText does not compress away.
-func randomText(length int) []byte {
-	text := make([]byte, length)
-	for i := range text {
-		text[i] = 'a' + byte(rand.IntN(26))
-	}
-	return text
+	var t table
+	t.head("", "")
+	t.row("peak memory, MB", figure(float64(peakMB)))
+	t.row("a start without a local copy, entries/s", cold.String())
+	t.row("a start after SIGKILL with the copy, seconds", warm.String())
+	publish(b, "state", t.String())
 }

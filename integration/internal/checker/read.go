@@ -10,21 +10,26 @@ import (
 
 // Read returns the committed records of some topics, up to the true end of each log. So it waits for open
 // transactions, and one that hangs makes it fail when ctx ends.
-func Read(ctx context.Context, brokers []string, topics ...string) ([]*kgo.Record, error) {
+func Read(ctx context.Context, brokers []string, topics ...string) (records []*kgo.Record, err error) {
+	err = each(ctx, brokers, topics, func(r *kgo.Record) { records = append(records, r) })
+	return records, err
+}
+
+func each(ctx context.Context, brokers, topics []string, visit func(*kgo.Record)) error {
 	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...), kgo.KeepControlRecords(),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeTopics(topics...))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer client.Close()
 	admin := kadm.NewClient(client)
 	starts, err := Listed(admin.ListStartOffsets(ctx, topics...))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ends, err := Listed(admin.ListEndOffsets(ctx, topics...))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	unread := map[partition]int64{}
 	ends.Each(func(end kadm.ListedOffset) {
@@ -33,24 +38,23 @@ func Read(ctx context.Context, brokers []string, topics ...string) ([]*kgo.Recor
 		}
 	})
 
-	var records []*kgo.Record
 	for len(unread) > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return nil, fmt.Errorf("read up to %v: %w", unread, err)
+			return fmt.Errorf("read up to %v: %w", unread, err)
 		}
 		for r := range fetches.RecordsAll() {
 			p := partition{r.Topic, r.Partition}
 			end, open := unread[p]
 			if open && r.Offset < end && !r.Attrs.IsControl() {
-				records = append(records, r)
+				visit(r)
 			}
 			if r.Offset+1 >= end {
 				delete(unread, p)
 			}
 		}
 	}
-	return records, nil
+	return nil
 }
 
 // Listed returns the error of a request for offsets, or of any partition in its answer.

@@ -23,6 +23,7 @@ const startTimeout = 3 * time.Minute
 // Kafka is Apache Kafka in KRaft mode. Each node is a broker and a controller; their ids count from 0.
 type Kafka struct {
 	dir, classPath string
+	javaFlags      []string
 	nodes          []*node
 }
 
@@ -34,7 +35,18 @@ type node struct {
 
 // StartKafka runs the jars that "make test-kafka" fetches. With three nodes, every topic has three replicas, of
 // which two must be in sync. Overrides are broker properties.
-func StartKafka(nodes int, overrides map[string]string) (_ *Kafka, err error) {
+func StartKafka(nodes int, overrides map[string]string) (*Kafka, error) {
+	// Tests are over before the full compiler pays.
+	return startKafka(nodes, overrides, "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+}
+
+// StartFastKafka runs one node for benchmarks. It is slower to warm up.
+func StartFastKafka() (*Kafka, error) {
+	return startKafka(1, map[string]string{"log.segment.delete.delay.ms": "0", "log.cleaner.backoff.ms": "15000"},
+		"-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
+}
+
+func startKafka(nodes int, overrides map[string]string, javaFlags ...string) (_ *Kafka, err error) {
 	root, err := Root()
 	if err != nil {
 		return nil, err
@@ -43,7 +55,7 @@ func StartKafka(nodes int, overrides map[string]string) (_ *Kafka, err error) {
 	if _, err := os.Stat(filepath.Join(jars, "fetched")); err != nil {
 		return nil, errors.New("the Kafka jars are missing: run make test-kafka")
 	}
-	k := &Kafka{classPath: filepath.Join(jars, "*")}
+	k := &Kafka{classPath: filepath.Join(jars, "*"), javaFlags: javaFlags}
 	if k.dir, err = os.MkdirTemp("", "relay-kafka-"); err != nil {
 		return nil, err
 	}
@@ -126,10 +138,8 @@ func (k *Kafka) configure(nodes int, overrides map[string]string) error {
 }
 
 func (k *Kafka) java(args ...string) *exec.Cmd {
-	command := exec.Command("java", append([]string{
-		"-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", // Tests are over before the full compiler pays.
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", k.classPath,
-	}, args...)...)
+	command := exec.Command("java", slices.Concat(k.javaFlags,
+		[]string{"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", k.classPath}, args)...)
 	DieWithParent(command)
 	return command
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -16,17 +18,26 @@ import (
 type Usage struct {
 	Threads, Descriptors   int
 	MemoryMB, PeakMemoryMB int
+	CPU                    time.Duration
 	// Tables are the open files of the state, whose number rises until they are merged. Descriptors leaves them out.
 	Tables int
 }
 
 // Usage returns what the process takes now.
-func (p *Process) Usage() Usage {
-	p.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	require.NoError(p.t, err)
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID()))
-	require.NoError(p.t, err)
+func (p *Process) Usage() Usage { return UsageOf(p.t, p.PID()) }
+
+// UsageOf returns what any process takes now.
+func UsageOf(t testing.TB, pid int) Usage {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(t, err)
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	require.NoError(t, err)
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	require.NoError(t, err)
+	var user, system time.Duration // In ticks of 10 ms.
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
+	require.NoError(t, err)
 	tables := 0
 	for _, descriptor := range descriptors {
 		if target, _ := os.Readlink(descriptor); strings.HasSuffix(target, ".sst") { // One that has just closed is none.
@@ -35,13 +46,18 @@ func (p *Process) Usage() Usage {
 	}
 	number := func(name string) int {
 		n, err := strconv.Atoi(string(regexp.MustCompile(name + `:\s*(\d+)`).FindSubmatch(status)[1]))
-		require.NoError(p.t, err)
+		require.NoError(t, err)
 		return n
 	}
 	return Usage{
 		Threads: number("Threads"), Descriptors: len(descriptors) - tables, Tables: tables,
-		MemoryMB: number("VmRSS") >> 10, PeakMemoryMB: number("VmHWM") >> 10,
+		MemoryMB: number("VmRSS") >> 10, PeakMemoryMB: number("VmHWM") >> 10, CPU: (user + system) * 10 * time.Millisecond,
 	}
+}
+
+// ResetPeakMemory makes a process's peak count from now.
+func ResetPeakMemory(t testing.TB, pid int) {
+	require.NoError(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0))
 }
 
 // CountGoroutines ends the process with SIGQUIT, and counts the goroutines that code outside Go's runtime started.

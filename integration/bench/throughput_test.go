@@ -1,0 +1,193 @@
+//go:build kafka
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/eosrelay/relay/integration/internal/cluster"
+	"github.com/eosrelay/relay/integration/internal/harness"
+)
+
+// cost is what a subject took for a backlog, in each round.
+type cost struct{ rate, cpuMicros, peakMB, threads series }
+
+type throughputCase struct {
+	name     string
+	source   func() *source // It is filled when it is first needed.
+	workload workload
+	subjects []subject
+	measured map[string]*cost
+}
+
+func (c *throughputCase) of(s subject) *cost {
+	if c.measured[s.name] == nil {
+		return &cost{}
+	}
+	return c.measured[s.name]
+}
+
+// run times the backlog from the first commit to the last, which leaves out starting and joining the group.
+func (c *throughputCase) run(b *testing.B, s subject) {
+	source := c.source()
+	p := source.newRun()
+	pid, stop := s.start(p, c.workload)
+	before := harness.UsageOf(b, pid)
+	harness.ResetPeakMemory(b, pid)
+	var (
+		first, done int64
+		began       time.Time
+	)
+	for moved := time.Now(); done < int64(source.orders); time.Sleep(50 * time.Millisecond) {
+		offsets, err := p.Admin.FetchOffsets(b.Context(), p.Group)
+		var sum int64
+		offsets.Each(func(o kadm.OffsetResponse) { sum += max(o.At, 0) })
+		if err == nil && sum > done {
+			if done, moved = sum, time.Now(); first == 0 {
+				first, began = sum, moved
+			}
+		}
+		require.Less(b, time.Since(moved), harness.Patience, "%s makes no progress", s.name)
+	}
+	rate := float64(done-first) / (time.Since(began) - 50*time.Millisecond).Seconds()
+	after := harness.UsageOf(b, pid)
+	stop()
+	source.verify(p, c.workload)
+
+	m := c.of(s)
+	c.measured[s.name] = m
+	m.rate, m.peakMB, m.threads = append(m.rate, rate), append(m.peakMB, float64(after.PeakMemoryMB)), append(m.threads, float64(after.Threads))
+	m.cpuMicros = append(m.cpuMicros, float64((after.CPU-before.CPU).Microseconds())/float64(source.orders))
+	fmt.Printf("%s/%s: %s records/s, %.1f us, %d MB\n", c.name, s.name, figure(rate), m.cpuMicros[len(m.rate)-1], after.PeakMemoryMB)
+}
+
+func newCase(name string, source func() *source, w workload, subjects ...subject) *throughputCase {
+	return &throughputCase{name: name, source: source, workload: w, subjects: subjects, measured: map[string]*cost{}}
+}
+
+// sourceOf makes its source once.
+func sourceOf(b *testing.B, kafka *cluster.Kafka, partitions int32, orders, size int, workloads ...workload) func() *source {
+	var made *source
+	return func() *source {
+		if made == nil {
+			made = newSource(b, kafka, partitions, workloads...).fill(orders, size)
+		}
+		return made
+	}
+}
+
+// runAll lets the subjects take turns, so that a slow minute of the machine hits them alike.
+func runAll(b *testing.B, rounds int, cases ...*throughputCase) {
+	for round := range rounds {
+		for _, c := range cases {
+			turn := round % len(c.subjects)
+			for _, s := range slices.Concat(c.subjects[turn:], c.subjects[:turn]) {
+				if s.wanted(c.name) {
+					c.run(b, s)
+				}
+			}
+		}
+	}
+}
+
+// warmUp has the broker and the subjects' JVMs compile what the workloads use.
+func warmUp(b *testing.B, kafka *cluster.Kafka, subjects []subject, workloads ...workload) {
+	orders := sourceOf(b, kafka, 6, 600_000, orderBytes, workloads...)
+	for _, w := range workloads {
+		runAll(b, 1, newCase("warm-up "+w.name, orders, w, subjects...))
+	}
+}
+
+// BenchmarkThroughput takes a backlog through each workload, and then varies the records and the partitions.
+func BenchmarkThroughput(b *testing.B) {
+	kafka := startKafka(b)
+	c := newContest(b, kafka)
+	warmUp(b, kafka, []subject{c.streams, c.tuned}, copying, mapping, totalling)
+
+	orders := sourceOf(b, kafka, 6, *records, orderBytes, copying, mapping, totalling)
+	main := []*throughputCase{
+		newCase("copy", orders, copying, c.all()...), newCase("map", orders, mapping, c.all()...),
+		newCase("total", orders, totalling, c.relay, c.streams, c.tuned), // State needs exactly-once.
+	}
+	runAll(b, *rounds, main...)
+	publish(b, "throughput", rateTable(c, main)+"\n"+costTable(c, main))
+	if *write {
+		require.NoError(b, os.WriteFile(docs+"throughput.svg", []byte(chart(main, c.all())), 0o600))
+	}
+
+	shaped := func(name string, partitions int32, orders, size int) *throughputCase {
+		return newCase(name, sourceOf(b, kafka, partitions, orders, size, mapping), mapping, c.relay, c.streams, c.tuned)
+	}
+	shapes := []*throughputCase{
+		shaped("6 partitions", 6, *records/3, orderBytes), shaped("1 partition", 1, *records/3, orderBytes),
+		shaped("100 partitions", 100, *records/3, orderBytes), shaped("500 partitions", 500, *records/3, orderBytes),
+		shaped("1 KB records", 6, *records/5, 1000), shaped("10 KB records", 6, *records/30, 10_000),
+	}
+	runAll(b, *rounds, shapes...)
+	long := newCase("ten times the records", sourceOf(b, kafka, 6, *records*10, orderBytes, totalling), totalling, c.relay)
+	runAll(b, 1, long)
+	shapes = append(shapes, long)
+	publish(b, "shapes", rateTable(c, shapes)+"\n"+costTable(c, shapes))
+	publish(b, "losses", losses(c, append(main, shapes...)))
+}
+
+func rateTable(c contest, cases []*throughputCase) string {
+	var (
+		t      table
+		others = cases[0].subjects[1:]
+		names  = []string{"records/s", c.relay.name}
+	)
+	for _, s := range others {
+		names = append(names, s.name, "ratio")
+	}
+	t.head(names...)
+	for _, tc := range cases {
+		ours := tc.of(c.relay).rate
+		cells := []string{tc.name, ours.String()}
+		for _, s := range others {
+			cells = append(cells, tc.of(s).rate.String(), ratio(ours, tc.of(s).rate))
+		}
+		t.row(cells...)
+	}
+	return t.String()
+}
+
+func costTable(c contest, cases []*throughputCase) string {
+	var t table
+	subjects := []subject{c.relay, c.streams, c.tuned}
+	t.head("CPU a record, peak memory, threads", subjects[0].name, subjects[1].name, subjects[2].name)
+	for _, tc := range cases {
+		cells := []string{tc.name}
+		for _, s := range subjects {
+			if m := tc.of(s); m.rate == nil {
+				cells = append(cells, "-")
+			} else {
+				cells = append(cells, fmt.Sprintf("%s µs, %.0f MB, %.0f", figure(m.cpuMicros.median()), slices.Max(m.peakMB), m.threads.median()))
+			}
+		}
+		t.row(cells...)
+	}
+	return t.String()
+}
+
+// losses lists where Streams has the higher median.
+func losses(c contest, cases []*throughputCase) (list string) {
+	for _, tc := range cases {
+		for _, s := range []subject{c.streams, c.tuned} {
+			if ours, theirs := tc.of(c.relay).rate, tc.of(s).rate; ours.median() < theirs.median() {
+				list += fmt.Sprintf("- %s: the relay has %s the rate of %s.\n", tc.name, ratio(ours, theirs), s.name)
+			}
+		}
+	}
+	if list == "" {
+		return "Streams has the higher rate in no case.\n"
+	}
+	return list
+}
