@@ -5,6 +5,9 @@ STREAMS := $(BUILD)/streams
 SPRING  := $(BUILD)/spring/target/payments.jar
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null)
 
+# Go checks each pointer that the client hands to C, at about a twentieth of a copy's time. The tests keep that on.
+NO_CGOCHECK := -X runtime.godebugDefault=cgocheck=0
+
 LINT_VERSION := v2.15.0
 LINT         := $(BUILD)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -22,7 +25,7 @@ BENCH    := .
 .PHONY: build demo test test-kafka teeth soak bench lint docs clean
 
 build: ## Build .build/relay.
-	go build -ldflags '-X main.version=$(VERSION)' -o $(RELAY) ./cmd/relay
+	go build -ldflags '-X main.version=$(VERSION) $(NO_CGOCHECK)' -o $(RELAY) ./cmd/relay
 
 demo: build ## Kill an instance in mid-flow, and count what came out.
 	$(RELAY) demo

@@ -35,6 +35,7 @@ type feed struct {
 	position     int64
 	pending      []mapping.Record
 	pendingBytes int
+	lastRecords  int // In the latest delivery, as a guess at the next.
 
 	crowded            bool // The inbox had no room after the latest delivery.
 	paused, everPaused bool
@@ -77,6 +78,9 @@ func (m *member) receive(message *kafka.Message) (throttled bool) {
 		return false
 	}
 	f.heard(offset+1, false)
+	if f.pending == nil {
+		f.pending = make([]mapping.Record, 0, f.lastRecords)
+	}
 	f.pending = append(f.pending, client.RecordOf(message))
 	f.pendingBytes += f.pending[len(f.pending)-1].Size()
 	if len(f.pending) >= deliveryRecords || f.pendingBytes >= deliveryBytes {
@@ -113,7 +117,7 @@ func (m *member) deliverAll() {
 
 func (f *feed) deliver(caughtUp bool) {
 	f.inbox.Put(worker.Delivery{Records: f.pending, End: f.position, CaughtUp: caughtUp})
-	f.pending, f.pendingBytes = nil, 0
+	f.pending, f.pendingBytes, f.lastRecords = nil, 0, len(f.pending)
 	f.crowded = !f.inbox.Accepting() || f.inbox.Full()
 }
 

@@ -69,7 +69,7 @@ func TestExampleAppsChargeEachOrderOnce(t *testing.T) {
 				}
 				totals[string(r.Key)] += r.Offset % declined
 				return []checker.Want{{Topic: p.Target, Key: r.Key, Value: fmt.Appendf(nil,
-					`{"charge":%d,"order":%d,"total":%d}`, chargeOf[r.Offset], r.Offset, totals[string(r.Key)])}}
+					`{"order":%d,"charge":%d,"total":%d}`, r.Offset, chargeOf[r.Offset], totals[string(r.Key)])}}
 			})
 		})
 	}

@@ -20,7 +20,8 @@ var (
 	write   = flag.Bool("write", false, "put the tables into docs/performance.md")
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+// The binary is built as make build does.
+func TestMain(m *testing.M) { harness.Main(m, "-ldflags=-X runtime.godebugDefault=cgocheck=0") }
 
 func startKafka(b *testing.B) *cluster.Kafka {
 	kafka, err := cluster.StartFastKafka()

@@ -57,7 +57,9 @@ func figure(f float64) string {
 	return fmt.Sprintf("%.2f", f)
 }
 
-func ratio(a, b series) string { return strings.TrimPrefix(figure(a.median()/b.median())+"x", "-x") }
+func ratio(a, b series) string {
+	return strings.Replace(figure(a.median()/b.median())+"x", "-x", "-", 1)
+}
 
 // table is Markdown.
 type table struct{ strings.Builder }

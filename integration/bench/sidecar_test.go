@@ -3,9 +3,8 @@
 package bench
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -69,30 +68,19 @@ type chargingApp struct {
 
 func (a *chargingApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.first.CompareAndSwap(nil, new(time.Now()))
-	type envelope struct{ Value struct{ ID int } }
-	body, err := io.ReadAll(r.Body)
+	body := bytes.NewBuffer(make([]byte, 0, r.ContentLength+bytes.MinRead))
+	if _, err := body.ReadFrom(r.Body); err != nil {
+		return // The relay has gone.
+	}
 	time.Sleep(a.takes)
-	var (
-		one   envelope
-		batch []envelope
-		reply []byte
-	)
-	switch {
-	case err != nil:
-	case body[0] == '[':
-		err, reply = json.Unmarshal(body, &batch), []byte{'['}
-		for _, e := range batch {
-			reply = fmt.Appendf(reply, `{"value":{"charged":%d}},`, e.Value.ID)
-		}
-		reply[len(reply)-1] = ']'
-	default:
-		err = json.Unmarshal(body, &one)
-		reply = fmt.Appendf(reply, `{"value":{"charged":%d}}`, one.Value.ID)
+	// A parser would take a third of the machine, and it is the relay that is measured.
+	orders := bytes.Split(body.Bytes(), []byte(`"value":{"id":`))[1:]
+	reply := append(make([]byte, 0, 40*len(orders)), '[')
+	for _, order := range orders {
+		id, _, _ := bytes.Cut(order, []byte(","))
+		reply = append(append(append(reply, `{"value":{"charged":`...), id...), `}},`...)
 	}
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	a.records.Add(int64(max(len(batch), 1)))
+	reply[len(reply)-1] = ']'
+	a.records.Add(int64(len(orders)))
 	_, _ = w.Write(reply) // The relay asks again for a reply that it did not get.
 }

@@ -117,24 +117,24 @@ func BenchmarkThroughput(b *testing.B) {
 		newCase("total", orders, totalling, c.relay, c.streams, c.tuned), // State needs exactly-once.
 	}
 	runAll(b, *rounds, main...)
-	publish(b, "throughput", rateTable(c, main)+"\n"+costTable(c, main))
+	publish(b, "throughput", rateTable(c, main)+"\n"+costTable(main, c.relay, c.streams, c.tuned))
 	if *write {
 		require.NoError(b, os.WriteFile(docs+"throughput.svg", []byte(chart(main, c.all())), 0o600))
 	}
 
 	shaped := func(name string, partitions int32, orders, size int) *throughputCase {
-		return newCase(name, sourceOf(b, kafka, partitions, orders, size, mapping), mapping, c.relay, c.streams, c.tuned)
+		return newCase(name, sourceOf(b, kafka, partitions, orders, size, mapping), mapping, c.relay, c.streams)
 	}
 	shapes := []*throughputCase{
-		shaped("6 partitions", 6, *records/3, orderBytes), shaped("1 partition", 1, *records/3, orderBytes),
-		shaped("100 partitions", 100, *records/3, orderBytes), shaped("500 partitions", 500, *records/3, orderBytes),
-		shaped("1 KB records", 6, *records/5, 1000), shaped("10 KB records", 6, *records/30, 10_000),
+		shaped("6 partitions", 6, *records/5, orderBytes), shaped("1 partition", 1, *records/5, orderBytes),
+		shaped("100 partitions", 100, *records/5, orderBytes), shaped("500 partitions", 500, *records/5, orderBytes),
+		shaped("1 KB records", 6, *records/10, 1000), shaped("10 KB records", 6, *records/50, 10_000),
 	}
 	runAll(b, *rounds, shapes...)
-	long := newCase("ten times the records", sourceOf(b, kafka, 6, *records*10, orderBytes, totalling), totalling, c.relay)
+	long := newCase("copy, ten times the records", sourceOf(b, kafka, 6, *records*10, orderBytes, copying), copying, c.relay)
 	runAll(b, 1, long)
 	shapes = append(shapes, long)
-	publish(b, "shapes", rateTable(c, shapes)+"\n"+costTable(c, shapes))
+	publish(b, "shapes", rateTable(c, shapes)+"\n"+costTable(shapes, c.relay, c.streams))
 	publish(b, "losses", losses(c, append(main, shapes...)))
 }
 
@@ -159,10 +159,13 @@ func rateTable(c contest, cases []*throughputCase) string {
 	return t.String()
 }
 
-func costTable(c contest, cases []*throughputCase) string {
+func costTable(cases []*throughputCase, subjects ...subject) string {
 	var t table
-	subjects := []subject{c.relay, c.streams, c.tuned}
-	t.head("CPU a record, peak memory, threads", subjects[0].name, subjects[1].name, subjects[2].name)
+	names := []string{"CPU a record, peak memory, threads"}
+	for _, s := range subjects {
+		names = append(names, s.name)
+	}
+	t.head(names...)
 	for _, tc := range cases {
 		cells := []string{tc.name}
 		for _, s := range subjects {

@@ -1,6 +1,7 @@
 package jq
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type Keyer struct {
 	codec        mapping.Codec
 	what         string
 	ignoresValue bool
+	isKey        bool // The program is .key, which needs no envelope.
 }
 
 // pathBesideValue matches a program that is only a path into the key, the headers or the position.
@@ -63,7 +65,7 @@ func NewKeyer(what, text string, options Options) (*Keyer, error) {
 	text = strings.TrimSpace(text)
 	return &Keyer{
 		program: p, codec: options.Codec, what: fmt.Sprintf("the %s (%.80s)", what, text),
-		ignoresValue: pathBesideValue.MatchString(text),
+		ignoresValue: pathBesideValue.MatchString(text), isKey: text == ".key",
 	}, nil
 }
 
@@ -79,6 +81,9 @@ func (k *Keyer) Key(ctx context.Context, r mapping.Record) (string, error) {
 }
 
 func (k *Keyer) keyFast(r mapping.Record) (key string, done bool) {
+	if k.isKey && r.Key != nil && utf8.Valid(r.Key) && !bytes.ContainsRune(r.Key, utf8.RuneError) {
+		return string(lazy.AppendBytes(make([]byte, 0, 64), r.Key, mapping.Text)), true
+	}
 	done = k.fast != nil && lazy.Try(func(a *lazy.Arena) {
 		var envelope lazy.Envelope
 		envelope.Open(a, k.codec, &r)

@@ -48,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
         # The key guards only the charge. The total comes from this request, even if the call is a repeat.
         total = (envelope["state"] or {"total": 0})["total"] + order["cents"]
         reply = {"value": {"order": order["id"], "charge": charge, "total": total}, "state": {"total": total}}
-        self.answer(200, json.dumps(reply))
+        self.answer(200, json.dumps(reply, separators=(",", ":")))
 
     def do_GET(self):
         with database_lock:

@@ -36,9 +36,9 @@ var (
 	}
 	consumerDefaults = properties{
 		"fetch.wait.max.ms":          "100",
-		"fetch.queue.backoff.ms":     "5",
+		"fetch.queue.backoff.ms":     "2",
 		"queued.max.messages.kbytes": "8192",
-		"queued.min.messages":        "50000",
+		"queued.min.messages":        "10000",
 		"receive.message.max.bytes":  strconv.Itoa(math.MaxInt32),
 	}
 	// KIP-848 leaves these to the broker, and refuses them.

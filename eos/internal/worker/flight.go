@@ -30,12 +30,14 @@ type flights struct {
 	hangUp, stopWaiting       context.CancelFunc
 
 	running sync.WaitGroup
+	spare   chan func() // Taken by a goroutine whose flight has just landed.
 	mu      sync.Mutex
 	landed  []flight
 }
 
 func (f *flights) open(owning, working context.Context) {
 	f.lastCalled.Store(-1)
+	f.spare = make(chan func())
 	f.calling, f.hangUp = context.WithCancel(owning)
 	f.waitWithin(working)
 }
@@ -56,6 +58,29 @@ func (f *flights) close() {
 	f.stopWaiting()
 	f.hangUp()
 	f.running.Wait()
+}
+
+// run reuses goroutines, since growing a new one's stack to the depth of an HTTP call costs a tenth of that call.
+func (f *flights) run(task func()) {
+	const lingering = 50 * time.Millisecond
+	select {
+	case f.spare <- task:
+		return
+	default:
+	}
+	f.running.Go(func() {
+		for idle := time.NewTimer(lingering); ; {
+			task()
+			idle.Reset(lingering)
+			select {
+			case task = <-f.spare:
+			case <-idle.C:
+				return
+			case <-f.calling.Done():
+				return
+			}
+		}
+	})
 }
 
 func (f *flights) takeLanded() (landed []flight) {
@@ -91,7 +116,7 @@ func (s *scheduler) launch(jobs []*job) {
 	attempt := caller.Attempt{Calls: calls, Failures: jobs[0].failures, Started: func() { s.markCalled(last) }, Log: s.log}
 	waiting, wake := s.waiting, s.queue.inbox.wake
 	s.inFlight++
-	s.running.Go(func() {
+	s.run(func() {
 		f := flight{jobs: jobs}
 		if wait := time.Until(notBefore); wait <= 0 || clock.Sleep(waiting, wait) {
 			f.replies = s.Caller.Call(s.calling, waiting, attempt)

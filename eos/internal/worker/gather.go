@@ -11,8 +11,9 @@ import (
 	"github.com/eosrelay/relay/mapping"
 )
 
-// minBatchWeight keeps transactions worth their five requests when many partitions share the budget.
-const minBatchWeight = 256 << 10
+// These keep transactions worth their five requests when many partitions share the budget. A batch may always have the
+// first weight, and up to the second if the partition has borrowed as much for its records.
+const minBatchWeight, borrowedBatchWeight = 256 << 10, 2 << 20
 
 // gather maps records until a commit is due, or the worker is to finish. No transaction is open meanwhile.
 func (w *Worker) gather(writer commit.Writer) error {
@@ -124,7 +125,9 @@ func (w *Worker) almostDone() bool {
 }
 
 func (w *Worker) batchIsFull() bool {
-	return w.queue.mapped >= w.maxRecords() || w.queue.mappedWeight >= max(w.Budget.share()/2, minBatchWeight)
+	q := &w.queue
+	return q.mapped >= w.maxRecords() ||
+		q.mappedWeight >= max(w.Budget.share()/2, minBatchWeight, min(q.held, borrowedBatchWeight))
 }
 
 func (w *Worker) maxRecords() int {

@@ -124,11 +124,11 @@ func (in *Inbox) hold(bytes int64) {
 	in.budget.held.Add(bytes)
 }
 
-func (in *Inbox) take() (deliveries []Delivery, isCut bool) {
+func (in *Inbox) take() (deliveries []Delivery, held int64, isCut bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	deliveries, in.deliveries = in.deliveries, nil
-	return deliveries, in.flow == cut
+	return deliveries, in.held, in.flow == cut
 }
 
 func (in *Inbox) release(bytes int64) {

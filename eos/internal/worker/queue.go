@@ -51,20 +51,27 @@ type queue struct {
 	// way to start, and what it brings from below is dropped.
 	entries    []entry
 	start, end int64
+	array      []entry // What entries is a part of.
 	// mapped is how many entries, from the first, have their outputs, and mappedWeight is their weight.
 	mapped       int
 	mappedWeight int64
 	// epoch changes whenever what lies beyond the mapped entries is dropped or forgotten.
 	epoch int
 
-	caughtUp bool // The last delivery reached the end of the log.
-	isCut    bool // No delivery follows until a rewind.
+	held     int64 // The cost of the records, as of the last refill.
+	caughtUp bool  // The last delivery reached the end of the log.
+	isCut    bool  // No delivery follows until a rewind.
 }
 
 // refill takes in what the poller has delivered.
 func (q *queue) refill() {
 	var deliveries []Delivery
-	deliveries, q.isCut = q.inbox.take()
+	deliveries, q.held, q.isCut = q.inbox.take()
+	arriving := 0
+	for _, d := range deliveries {
+		arriving += len(d.Records)
+	}
+	q.makeRoom(arriving)
 	for _, d := range deliveries {
 		for i := range d.Records {
 			q.entries = append(q.entries, entry{record: &d.Records[i]})
@@ -72,6 +79,20 @@ func (q *queue) refill() {
 		q.end, q.caughtUp = d.End, d.CaughtUp
 	}
 	q.advance(q.start)
+}
+
+// makeRoom moves the entries back to the start of their array when they have reached its end.
+func (q *queue) makeRoom(more int) {
+	if len(q.entries)+more <= cap(q.entries) {
+		return
+	}
+	need := len(q.entries) + more
+	if need > len(q.array)*2/3 || need < len(q.array)/16 {
+		q.array = make([]entry, 2*need)
+	}
+	old := q.entries
+	q.entries = q.array[:copy(q.array, old)]
+	clear(q.array[len(old):])
 }
 
 // advance releases the records below offset, which are committed.

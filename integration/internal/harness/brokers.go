@@ -13,8 +13,8 @@ import (
 )
 
 // Main is the TestMain of a package that only needs the binary built.
-func Main(m *testing.M) {
-	remove, err := Build()
+func Main(m *testing.M, buildFlags ...string) {
+	remove, err := Build(buildFlags...)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

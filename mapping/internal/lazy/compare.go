@@ -21,7 +21,7 @@ func (a *Arena) compare(x, y Value, depth int) int {
 		}
 		return cmp.Compare(f, g)
 	case x.kind == String:
-		a.Spend(min(len(x.text), len(y.text)) / 8)
+		a.Spend(min(len(x.text()), len(y.text())) / 8)
 		return strings.Compare(a.String(x), a.String(y))
 	}
 	xs, ys := a.Of(x), a.Of(y)
@@ -53,15 +53,18 @@ func (a *Arena) unchanged(v, read Value) bool {
 		return true
 	case v.form == float && read.form == float:
 		return math.Float64frombits(v.bits) == math.Float64frombits(read.bits) // Zero has two signs.
-	case v.kind != read.kind || v.kind < String:
+	case v.kind != read.kind:
 		return false
+	case v.kind == Number:
+		return v.form == written && read.form == written && v.text() == read.text()
 	case v.kind == String:
 		return a.String(v) == a.String(read)
-	case v.kind == Object && v.text == "" && len(v.node.members) > 0:
-		// Most reshaped values show in their first field, which spares sorting the other's.
-		first := v.node.members[0]
-		if was, found := a.Field(read, first.Name); !found || first.Value.node == nil && !a.unchanged(first.Value, was) {
-			return false
+	case v.kind == Object && v.node().text == "":
+		// Most reshaped values show in their first fields, which spares sorting the other's.
+		for _, field := range v.node().members[:min(len(v.node().members), 4)] {
+			if was, found := a.Field(read, field.Name); !found || field.Value.kind < Array && !a.unchanged(field.Value, was) {
+				return false
+			}
 		}
 	}
 	now, before := a.Of(v), a.Of(read)

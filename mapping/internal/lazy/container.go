@@ -13,6 +13,7 @@ type Member struct {
 
 // node has the members of an array or an object, once they have been asked for.
 type node struct {
+	text    string // Its JSON, if it was read.
 	members []Member
 	indexed bool
 	sorted  bool // By name, and each name once.
@@ -22,7 +23,7 @@ type node struct {
 func (a *Arena) Array(items []Member) Value {
 	n := a.newNode()
 	n.members, n.indexed = items, true
-	return Value{kind: Array, node: n}
+	return n.as(Array)
 }
 
 // Object returns an object that keeps fields, and may reorder them. Of two with one name, the later counts.
@@ -32,7 +33,7 @@ func (a *Arena) Object(fields []Member) Value { return a.SortedObject(a.sortFiel
 func (a *Arena) SortedObject(fields []Member) Value {
 	n := a.newNode()
 	n.members, n.indexed, n.sorted = fields, true, true
-	return Value{kind: Object, node: n}
+	return n.as(Object)
 }
 
 func (a *Arena) sortFields(fields []Member) []Member {
@@ -52,8 +53,9 @@ func (a *Arena) sortFields(fields []Member) []Member {
 
 // Of returns the items of an array or the fields of an object, sorted by name. Do not change them.
 func (a *Arena) Of(v Value) []Member {
-	n := v.node
-	if Require(n != nil); !n.indexed {
+	Require(v.kind >= Array)
+	n := v.node()
+	if !n.indexed {
 		a.index(v)
 	}
 	if v.kind == Object && !n.sorted {
@@ -68,12 +70,12 @@ func (a *Arena) Field(v Value, name string) (field Value, found bool) {
 		Require(v.kind == Null)
 		return Value{}, false
 	}
-	if !v.node.indexed {
+	if !v.node().indexed {
 		a.index(v)
 	}
 	const fewFields = 16
-	fields := v.node.members
-	if len(fields) > fewFields && v.node.sorted {
+	fields := v.node().members
+	if len(fields) > fewFields && v.node().sorted {
 		if i, found := search(fields, name); found {
 			return fields[i].Value, true
 		}

@@ -20,12 +20,14 @@ const (
 
 // Encode returns v as JSON, which lasts until the next call.
 func (a *Arena) Encode(v Value, style Style) []byte {
-	a.scratch = a.appendValue(a.scratch[:0], &v, style, 0)
+	a.scratch = a.appendValue(a.scratch[:0], v, style, 0)
 	return a.scratch
 }
 
-func (a *Arena) appendValue(dst []byte, v *Value, style Style, depth int) []byte {
-	a.Spend(2*len(v.text) + 16)
+func (a *Arena) appendValue(dst []byte, v Value, style Style, depth int) []byte {
+	if a.Spend(16); v.kind == String || v.kind == Number && v.form == written {
+		a.Spend(2 * len(v.text()))
+	}
 	switch v.kind {
 	case Null:
 		return append(dst, "null"...)
@@ -37,13 +39,14 @@ func (a *Arena) appendValue(dst []byte, v *Value, style Style, depth int) []byte
 		return appendNumber(dst, v)
 	case String:
 		if v.form == written || v.form == escaped && style == AsRead {
-			return append(append(append(dst, '"'), v.text...), '"')
+			return append(append(append(dst, '"'), v.text()...), '"')
 		}
-		return AppendString(dst, a.String(*v))
+		return AppendString(dst, a.String(v))
 	default:
 	}
-	if v.text != "" && style == AsRead {
-		return append(dst, v.text...)
+	if text := v.node().text; text != "" && style == AsRead {
+		a.Spend(2 * len(text))
+		return append(dst, text...)
 	}
 	Require(depth < maxDepth)
 	opening := byte('[')
@@ -51,7 +54,7 @@ func (a *Arena) appendValue(dst []byte, v *Value, style Style, depth int) []byte
 		opening = '{'
 	}
 	dst = append(dst, opening)
-	members := a.Of(*v)
+	members := a.Of(v)
 	for i := range members {
 		if i > 0 {
 			dst = append(dst, ',')
@@ -60,16 +63,16 @@ func (a *Arena) appendValue(dst []byte, v *Value, style Style, depth int) []byte
 			a.Spend(2 * len(members[i].Name))
 			dst = append(AppendString(dst, members[i].Name), ':')
 		}
-		dst = a.appendValue(dst, &members[i].Value, style, depth+1)
+		dst = a.appendValue(dst, members[i].Value, style, depth+1)
 	}
 	return append(dst, opening+2)
 }
 
-func appendNumber(dst []byte, v *Value) []byte {
+func appendNumber(dst []byte, v Value) []byte {
 	const exactBelow = 1 << 53
 	switch f := math.Float64frombits(v.bits); {
 	case v.form == written:
-		return append(dst, v.text...)
+		return append(dst, v.text()...)
 	case v.form == integer:
 		return strconv.AppendInt(dst, int64(v.bits), 10)
 	case f == math.Trunc(f) && f != 0 && math.Abs(f) < exactBelow:

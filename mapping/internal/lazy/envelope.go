@@ -153,9 +153,13 @@ func (e *Envelope) add(result Value, p *parts) {
 			e.stateText = bytes.Clone(a.Encode(p.state, Canonical))
 		}
 	}
-	e.Outputs = append(e.Outputs, mapping.Record{Source: e.record.Source, State: e.stateText, StateOnly: p.topic.kind == False})
+	if e.Outputs == nil {
+		e.Outputs = make([]mapping.Record, 1)
+	} else {
+		e.Outputs = append(e.Outputs, mapping.Record{})
+	}
 	out := &e.Outputs[len(e.Outputs)-1]
-	if !out.StateOnly {
+	if out.Source, out.State, out.StateOnly = e.record.Source, e.stateText, p.topic.kind == False; !out.StateOnly {
 		e.takeMetadata(out, p)
 		out.Value = e.takeValue(p.value)
 	}

@@ -13,7 +13,7 @@ func (a *Arena) native(v Value, depth int) any {
 		return v.kind == True
 	case Number:
 		if v.form == written {
-			return json.Number(v.text)
+			return json.Number(v.text())
 		}
 		n, f, isInt := v.Number()
 		if isInt {
@@ -53,7 +53,7 @@ func (a *Arena) fromNative(v any, depth int) Value {
 		return Float(v)
 	case json.Number:
 		Require(skipNumber(string(v), 0) == len(v))
-		return Value{kind: Number, text: string(v)}
+		return textual(Number, written, string(v))
 	case string:
 		a.Spend(len(v))
 		return Text(v)

@@ -47,15 +47,17 @@ func (a *Arena) Parse(data []byte) (v Value) {
 }
 
 func (a *Arena) container(text string) Value {
-	if text[0] == '{' {
-		return Value{kind: Object, text: text, node: a.newNode()}
+	n := a.newNode()
+	if n.text = text; text[0] == '{' {
+		return n.as(Object)
 	}
-	return Value{kind: Array, text: text, node: a.newNode()}
+	return n.as(Array)
 }
 
 // index finds the members of an array or an object, and returns where it ends.
 func (a *Arena) index(v Value) int {
-	s, first, closing := v.text, len(a.members), v.text[0]+2 // As ASCII has it, for both kinds of bracket.
+	s, first := v.node().text, len(a.members)
+	closing := s[0] + 2 // As ASCII has it, for both kinds of bracket.
 	a.Spend(len(s) / 4)
 	i := skipSpace(s, 1)
 	for more := at(s, i) != closing; more; {
@@ -72,7 +74,7 @@ func (a *Arena) index(v Value) int {
 		}
 		i, more = afterItem(s, a.read(&member.Value, s, i), closing)
 	}
-	v.node.members, v.node.indexed = a.members[first:len(a.members):len(a.members)], true
+	v.node().members, v.node().indexed = a.members[first:len(a.members):len(a.members)], true
 	return i + 1
 }
 
@@ -81,7 +83,7 @@ func (a *Arena) read(v *Value, s string, i int) (end int) {
 	c := at(s, i)
 	if c == '"' {
 		end, special := scanString(s, i+1)
-		if v.kind, v.text = String, s[i+1:end]; special {
+		if *v = textual(String, written, s[i+1:end]); special {
 			v.form = escaped
 		}
 		return end + 1
@@ -95,7 +97,7 @@ func (a *Arena) read(v *Value, s string, i int) (end int) {
 		v.kind = False
 	case 'n':
 	default:
-		v.kind, v.text = Number, s[i:end]
+		*v = textual(Number, written, s[i:end])
 	}
 	return end
 }

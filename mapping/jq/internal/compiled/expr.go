@@ -9,8 +9,9 @@ type expr struct {
 	// many pushes the results.
 	many func(m *machine, in value)
 
-	constant  *value // Not nil if the result is known.
-	delegated bool   // All of it is run by gojq.
+	path      []string // Not nil if it only goes down these fields of its input.
+	constant  *value   // Not nil if the result is known.
+	delegated bool     // All of it is run by gojq.
 }
 
 func (e *expr) push(m *machine, in value) {
@@ -22,7 +23,7 @@ func (e *expr) push(m *machine, in value) {
 }
 
 var (
-	identity = expr{one: func(_ *machine, in value) value { return in }}
+	identity = expr{path: []string{}, one: func(_ *machine, in value) value { return in }}
 	empty    = expr{many: func(*machine, value) {}}
 	iterate  = expr{many: func(m *machine, in value) {
 		for _, member := range m.Of(in) {

@@ -1,6 +1,8 @@
 package compiled
 
 import (
+	"slices"
+
 	"github.com/itchyny/gojq"
 
 	"github.com/eosrelay/relay/mapping/internal/lazy"
@@ -78,13 +80,26 @@ func (c *compiler) indexed(e expr, x *gojq.Index) (expr, bool) {
 		}
 		return pipe(e, c.delegate(&gojq.Query{Term: &gojq.Term{Type: gojq.TermTypeIndex, Index: x}})), true
 	case isName(x) && e.one != nil:
-		name, of := nameOf(x), e.one
-		return expr{one: func(m *machine, in value) value {
-			field, _ := m.Field(of(m, in), name)
-			return field
-		}}, true
+		return fieldOf(e, nameOf(x)), true
 	}
 	return binary(e, c.key(x), index), true
+}
+
+// fieldOf is for an expression with one result.
+func fieldOf(e expr, name string) expr {
+	path := append(slices.Clip(e.path), name)
+	if e.path == nil {
+		return expr{one: func(m *machine, in value) value {
+			field, _ := m.Field(e.one(m, in), name)
+			return field
+		}}
+	}
+	return expr{path: path, one: func(m *machine, in value) value {
+		for _, name := range path {
+			in, _ = m.Field(in, name)
+		}
+		return in
+	}}
 }
 
 func (c *compiler) key(x *gojq.Index) expr {

@@ -67,7 +67,11 @@ func (c *compiler) field(kv *gojq.ObjectKeyVal) (f field, ok bool) {
 		f.value = c.query(kv.Val)
 		return f, true
 	}
-	f.value = binary(identity, f.key, index)
+	if key := f.key.constant; key != nil {
+		f.value = fieldOf(identity, c.constants.String(*key))
+	} else {
+		f.value = binary(identity, f.key, index)
+	}
 	return f, f.key.one != nil
 }
 
