@@ -16,7 +16,7 @@ SUITE := -count=1 -parallel 6
 
 # The tests that put the orders workload through a fault run a second time, with state. The one on three brokers has
 # both kinds of pipeline at once.
-FAULTS := Killed|Zombie|Frozen|TestCommit|Expired|Storm|OneID|Leaks|Spare|RevokedACL|PausedPartition|DeletedTarget
+FAULTS := Killed|Zombie|Frozen|TestCommit|Expired|Storm|OneID|Leaks|Spare|RevokedACL|PausedPartition|RefusesAnOutput|DeletedTarget
 
 DURATION := 10m
 SEED     := 0

@@ -49,9 +49,7 @@ func TestRebalanceStormWithMoreInstancesThanPartitions(t *testing.T) {
 func TestPausedPartitionIsRevokedAndAssignedAgainInBoundedMemory(t *testing.T) {
 	const backlogMB, recordBytes = 400, 100 << 10
 	p := pipeline(t, 2)
-	if harness.Stateful() {
-		p.Settings = p.With(settings{"DEDUPE_KEY": ".source.offset", "STATE_DIR": t.TempDir()})
-	}
+	p.RememberIfStateful()
 	relay := p.Start(settings{"LOG_LEVEL": "debug"})
 	relay.AwaitHolding(2)
 	p.Delete(p.Target)

@@ -69,6 +69,7 @@ func TestEverySettingThatRefusesAnOutput(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := bare(t)
 			p.Create(p.Target, 3, c.topic)
+			p.RememberIfStateful()
 			letters := produceSpoiled(t, p, c.spoil, 0, 7, 8, 300, 599)
 			p.RunUntilEnd(0, c.producer)
 			p.Verify(byOffset(p, strings.ReplaceAll(letters, "s", "d")))

@@ -35,8 +35,13 @@ const statefulMapping = `select(.value.amount > 0)
 
 var stateful = flag.Bool("stateful", false, "give the orders workload a mapping that keeps a running sum")
 
-// Stateful reports whether this run of the suite is the one with state.
-func Stateful() bool { return *stateful }
+// RememberIfStateful gives a pipeline that copies a changelog, in the run of the suite with state. An id that was stored
+// for a record that did not commit would drop that record.
+func (p *Pipeline) RememberIfStateful() {
+	if *stateful {
+		p.Settings = p.With(Settings{"DEDUPE_KEY": ".source.offset", "STATE_DIR": p.t.TempDir()})
+	}
+}
 
 // NewOrders creates the workload's topics, and sets its mapping.
 func NewOrders(p *Pipeline, partitions int32) *Orders {
