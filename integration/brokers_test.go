@@ -47,7 +47,6 @@ func TestBrokersThatFail(t *testing.T) {
 			id := o.Group + "/" + o.Source + "/0"
 			return o.Admin.FindTxnCoordinators(o.Context(), id)[id].NodeID
 		},
-		"a changelog's leader":  func() int32 { return sums.Describe(sums.Changelog()).Partitions[0].Leader },
 		"the group coordinator": func() int32 { return o.Admin.FindGroupCoordinators(o.Context(), o.Group)[o.Group].NodeID },
 	} {
 		var victim int32

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -134,9 +135,10 @@ func (p *process) say(format string, args ...any) {
 	}, fmt.Sprintf(format, args...)))
 }
 
-// untilSignal returns a context that ends at SIGINT or SIGTERM. A second signal ends the process.
+// untilSignal returns a context that ends at SIGINT or SIGTERM. A second one ends the process, unless it comes at
+// once: timeout(1) and some supervisors signal both the process and its group.
 func untilSignal(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(parent, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	return ctx, stop
 }

@@ -23,6 +23,7 @@ var grammar = map[string][]string{
 		"<PART> = (.value | <E>)", "<PART> |= (<E>)", "del(<PART>)", "{value: (.value | <E>)}", "{key: .value.s, state: .value.o}",
 		".state.n += (.value | <N>) | .value = .state", ".value = [.key, .headers, .timestamp, .topic, .source, .state]",
 		"def f: <U>; def g($x): $x, <E>; .value |= [(f | <E>), g(<E>)]", "def length: 7; def f: if .o then .o | f else length end; .value |= f",
+		`def tostring: "x"; .value |= <S>`,
 		".value.a[] as $x | .key = $x | .value |= [$x, <E>]", ".topic = false | .state = .value", ".headers += {h: (.value | <E>)}",
 	},
 	"PART": {".key", ".topic", ".partition", ".timestamp", ".headers", ".headers.h", ".headers.new", ".state", ".value", ".source.offset"},
@@ -32,6 +33,7 @@ var grammar = map[string][]string{
 		"(<E> as $x | [$x, <E>])", "(<E> as $x | <E> as $y | {$x, y: $y})", "(<E> as $x | (<E> as $x | $x), ([$x] | tojson | test(\"1\")))",
 		"(try <E> catch 1)", "(<E>)?", "first(<E>)", "(reduce <P> as $x (<E>; <E>, [., $x]))", "(<U>)", "$ENV.V", "env", "error", "(<O> | <E>)",
 		"(. as {n: $x} | $x)", "[limit(2; <E>)]", "(label $out | <E>, break $out)", "(<E> as $x | [1, 2] | index($x))",
+		"(. as $x | try ($x.n = 5) catch 1)", "(. as $x | del($x.n)?)",
 	},
 	"N": {
 		".n", ".m", ".o.n", "<NUMBER>", "(<N> <ARITH> <N>)", "(<N> <ARITH> <N>)", "-(<N>)", "-.n", "(<A> | length)", "(<S> | length)",

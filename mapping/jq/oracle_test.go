@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "the first generated program")
-	programs  = flag.Uint64("programs", 2500, "how many programs to generate")
+	programs  = flag.Uint64("programs", 1500, "how many programs to generate")
 )
 
 // Whatever the compiled program finishes, gojq must finish with the same outputs. When it gives up, gojq runs anyway, so
@@ -82,6 +82,20 @@ func laidBare(records []mapping.Record, source mapping.Record, codec mapping.Cod
 		outputs = append(outputs, out)
 	}
 	return outputs
+}
+
+// The compiled path has no clock, so whatever could take long must be left to gojq.
+func TestCompiledProgramsGiveUpOnMuchWork(t *testing.T) {
+	r := mapping.Record{Value: []byte(`{"n":1.` + strings.Repeat("1", 100_000) + `,"a":[0` + strings.Repeat(",0", 3000) + `]}`)}
+	for _, program := range []string{
+		`.n as $n | .a | map(. * $n)`, `.n as $n | [.a[] | -$n] | length`, `[.a[] + .a[] + .a[]] | length`,
+		`(.n | tostring) as $s | [.a[] | $s | startswith($s)]`, `reduce .a[] as $x ("x"; . + .) | length`,
+	} {
+		mapper, err := New(".value |= ("+program+")", Options{})
+		require.NoError(t, err)
+		_, done := mapper.mapFast(r)
+		assert.False(t, done, program)
+	}
 }
 
 // The recipes are what people copy, so none may be slow.

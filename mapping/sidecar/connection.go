@@ -9,7 +9,9 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -48,11 +50,17 @@ func (e unreached) Unwrap() error { return e.error }
 func (p *connections) exchange(
 	ctx context.Context, deadline time.Time, request func() *http.Request, read func(*http.Response) (whole bool, err error),
 ) error {
-	for c := p.take(); ; c = nil {
+	c := p.take()
+	for ; c != nil && !c.isSilent(); c = p.take() {
+		go c.close()
+	}
+	for sent := false; ; c, sent = nil, true {
 		reused := c != nil
 		if !reused {
 			var err error
-			if c, err = p.dial(ctx, deadline); err != nil {
+			if c, err = p.dial(ctx, deadline); err != nil && sent {
+				return err
+			} else if err != nil {
 				return unreached{err}
 			}
 		}
@@ -89,12 +97,12 @@ func (c *connection) exchange(
 	if _, err := c.reader.Peek(1); err != nil {
 		return false, false, err
 	}
-	response, err := http.ReadResponse(c.reader, request)
-	for err == nil && response.StatusCode < http.StatusOK {
-		response, err = http.ReadResponse(c.reader, request) //nolint:bodyclose // Closing would read an endless body to its end.
-	}
-	if err != nil {
-		return true, false, err
+	var response *http.Response
+	for response == nil || response.StatusCode < http.StatusOK {
+		//nolint:bodyclose // Closing would read an endless body to its end. The connection is closed instead.
+		if response, err = http.ReadResponse(c.reader, request); err != nil {
+			return true, false, err
+		}
 	}
 	c.limit.N = math.MaxInt64
 	whole, err := read(response)
@@ -104,6 +112,31 @@ func (c *connection) exchange(
 	default:
 		return true, false, err
 	}
+}
+
+// isSilent reports whether nothing has come while the connection was idle. Whatever has, such as a second answer to
+// the last request, would be taken for the answer to the next.
+func (c *connection) isSilent() (silent bool) {
+	conn := c.Conn
+	if secure, ok := conn.(*tls.Conn); ok {
+		if secure.SetReadDeadline(time.Unix(1, 0)) != nil {
+			return false
+		}
+		if _, err := c.reader.Peek(1); !errors.Is(err, os.ErrDeadlineExceeded) { // This sees only what TLS has read ahead.
+			return false
+		}
+		conn = secure.NetConn()
+	}
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return false
+	}
+	raw, err := socket.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) {
+		var first [1]byte
+		_, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK) // Go's sockets never block.
+		silent = errors.Is(err, syscall.EAGAIN)
+	}) == nil && silent
 }
 
 func (c *connection) close() { _ = c.Close() } // Nothing more is wanted of it.

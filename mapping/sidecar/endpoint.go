@@ -24,7 +24,7 @@ func parseEndpoint(text string) (e endpoint, err error) {
 	case "http", "https":
 	case "unix":
 		socket, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), ":")
-		if e.socket = socket; socket == "" {
+		if e.socket = socket; socket == "" || strings.HasPrefix(rest, "//") && socket[0] != '/' {
 			return e, errEndpoint
 		}
 		text = "http://localhost/" + strings.TrimPrefix(path, "/")

@@ -35,6 +35,9 @@ func (c *Client) callWithEnvelope(ctx context.Context, call *mapping.Call) mappi
 	if err != nil {
 		return invalid(err, valueHint)
 	}
+	if reply == nil {
+		return c.patch(r, reply, "; for no output, answer 204 or []")
+	}
 	return c.patch(r, reply, valueHint)
 }
 

@@ -104,6 +104,7 @@ func TestOutcomes(t *testing.T) {
 		{Options{}, 200, " \n", "none", ""},
 		{Options{}, 200, "[]", "none", ""},
 		{Options{}, 200, "OK", "outage", "RELAY_APP_BODY=value"},
+		{Options{}, 200, "null", "outage", "for no output, answer 204"},
 		{Options{}, 200, `{"id":7}`, "outage", `it has the field "id"; if the app answers with a plain value`},
 		{Options{}, 200, `{}{}`, "outage", "not one JSON value"},
 		{Options{}, 200, "{\"value\":\"\xff\"}", "outage", "not UTF-8"},
@@ -226,7 +227,38 @@ func TestConnectionsAreReusedAndOneThatHangsUpIsTriedOnceMore(t *testing.T) {
 	}
 	assert.Equal(t, []string{"outputs", "outputs", "outputs", "outage"}, []string{call(false), call(false), call(true, false), call(true, true)})
 	assert.Len(t, peers, 6)
-	assert.Equal(t, <-peers, <-peers)
+	first, second := <-peers, <-peers
+	assert.Equal(t, first, second)
+}
+
+func TestSecondAnswerIsNotTakenForTheNextRecords(t *testing.T) {
+	for _, start := range []func(http.Handler) *httptest.Server{httptest.NewServer, httptest.NewTLSServer} {
+		connections := make(chan net.Conn, 3)
+		server := start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			if conn, _, err := http.NewResponseController(w).Hijack(); assert.NoError(t, err) {
+				connections <- conn
+				_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\n\r\n")
+			}
+		}))
+		options := Options{RootCAs: x509.NewCertPool()}
+		if server.TLS != nil {
+			options.RootCAs.AddCert(server.Certificate())
+		}
+		client, err := New(server.URL, options)
+		require.NoError(t, err)
+		require.Equal(t, "none", outcomeOf(callOnce(t, client, order())))
+		idle, first := client.connections.idle[0], <-connections
+		require.True(t, idle.isSilent())
+
+		_, err = io.WriteString(first, "HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+		require.NoError(t, err)
+		require.Eventually(t, func() bool { return !idle.isSilent() }, time.Minute, time.Millisecond)
+		idle.idleSince = time.Now().Add(time.Hour)
+		assert.Equal(t, "none", outcomeOf(callOnce(t, client, order())))
+		_, _ = first.Close(), (<-connections).Close() // The client may have closed them first.
+		server.Close()
+	}
 }
 
 func TestRetryAfter(t *testing.T) {
@@ -288,7 +320,7 @@ func TestWaysToReachTheApp(t *testing.T) {
 	assert.ErrorContains(t, err, "RELAY_APP_CA_FILE")
 	assert.NotContains(t, err.Error(), "secret")
 
-	for _, address := range []string{"", "localhost", "/orders", "ftp://a", "http://", "http://a:0", "http://a:port", "unix://"} {
+	for _, address := range []string{"", "localhost", "/orders", "ftp://a", "http://", "http://a:0", "http://a:port", "unix://", "unix://run/app.sock"} {
 		_, err := New(address, Options{})
 		assert.Error(t, err, address)
 	}

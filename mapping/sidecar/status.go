@@ -35,8 +35,11 @@ func (c *Client) judge(a answer) error {
 		return &mapping.BadRecordError{Stage: mapping.StageApp, Err: errors.New(a.describe(rejectionQuote))}
 	}
 	cause := a.describe(outageQuote)
-	if a.status/100 == 3 {
+	switch {
+	case a.status/100 == 3:
 		cause += "; redirects are not followed, so set RELAY_APP_URL to where it points"
+	case a.status == http.StatusNotFound || a.status == http.StatusMethodNotAllowed:
+		cause += "; check that it takes a POST at the path in RELAY_APP_URL"
 	}
 	return &mapping.AppError{
 		Err: errors.New(cause), RetryAfter: parseRetryAfter(a.retryAfter), Crashed: a.status == http.StatusInternalServerError,

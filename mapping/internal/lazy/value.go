@@ -91,8 +91,12 @@ func (v Value) Number() (n int64, f float64, isInt bool) {
 	}
 }
 
+// maxDigits keeps arithmetic at a fixed cost, which no budget need count.
+const maxDigits = 64
+
 func parseNumber(text string) (n int64, f float64, isInt bool) {
 	const safeDigits = 18
+	Require(len(text) <= maxDigits)
 	digits, i := strings.TrimPrefix(text, "-"), 0
 	for ; i < len(digits) && digits[i]-'0' <= 9; i++ {
 		n = n*10 + int64(digits[i]-'0')
@@ -115,6 +119,7 @@ func parseNumber(text string) (n int64, f float64, isInt bool) {
 // Negated returns minus v. One that was read keeps its digits.
 func (v Value) Negated() Value {
 	if v.kind == Number && v.form == written {
+		Require(len(v.text()) <= maxDigits)
 		if rest, negative := strings.CutPrefix(v.text(), "-"); negative {
 			return textual(Number, written, rest)
 		}

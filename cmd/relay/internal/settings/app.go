@@ -69,11 +69,11 @@ func (s *Settings) checkApp(mistakes *Mistakes) {
 	if s.AppBody == sidecar.Values && s.Mapping == "" && !isOff(s.StateKey) {
 		mistakes.Add(prefix+"STATE_KEY", errors.New("has no effect: with RELAY_APP_BODY=value only a mapping sees state"))
 	}
-	for _, status := range s.AppRejectStatus {
-		if status < http.StatusMultipleChoices || slices.Contains(s.AppDoneStatus, status) {
-			mistakes.Add(prefix+"APP_REJECT_STATUS", fmt.Errorf("has %d, which means that the record is done", status))
-			break
-		}
+	if len(s.AppRejectStatus) > 0 && slices.Min(s.AppRejectStatus) < http.StatusMultipleChoices {
+		mistakes.Add(prefix+"APP_REJECT_STATUS", errors.New("has a 2xx, which means that the record is done"))
+	}
+	if s.AppCA.pool != nil && !strings.HasPrefix(keyword(s.AppURL), "https:") {
+		mistakes.Add(prefix+"APP_CA", errors.New("has no effect, since RELAY_APP_URL does not begin with https"))
 	}
 }
 
@@ -86,6 +86,9 @@ func (s *Settings) mappingCodec() mapping.Codec {
 	}
 	return codec
 }
+
+// neverTheRecord are left out of a range such as 4xx, or an expired token or a rate limit would cost good records.
+var neverTheRecord = []int{401, 403, 407, 408, 429}
 
 var statusRange = regexp.MustCompile(`^(?:([2-5])xx|([2-5]\d\d)(?:-([2-5]\d\d))?)$`)
 
@@ -102,7 +105,9 @@ func parseStatuses(text string) (statuses, error) {
 		first, _ := strconv.Atoi(cmp.Or(m[2], m[1]+"00")) // The pattern has checked both.
 		last, _ := strconv.Atoi(cmp.Or(m[3], m[2], m[1]+"99"))
 		for status := first; status <= last; status++ {
-			all = append(all, status)
+			if first == last || !slices.Contains(neverTheRecord, status) {
+				all = append(all, status)
+			}
 		}
 	}
 	return all, nil

@@ -39,10 +39,14 @@ func TestAppStatusesAndAuthorities(t *testing.T) {
 		"APP_CA=" + certificate, "APP_CA=" + write(t, certificate),
 		"APP_CA_FILE=" + write(t, "\uFEFF"+strings.ReplaceAll(certificate, "\n", "\r\n")),
 	} {
-		s, err := load(t, ca, "APP_REJECT_STATUS=[400, 402-404]", "APP_DONE_STATUS=none")
+		s, err := load(t, ca, "APP_REJECT_STATUS=[400-404, 429]", "APP_DONE_STATUS=none")
 		require.NoError(t, err)
 		assert.NotNil(t, s.AppCA.pool)
-		assert.Equal(t, statuses{400, 402, 403, 404}, s.AppRejectStatus)
+		var mistakes Mistakes
+		s.AppURL = "http://localhost:1"
+		s.App(&mistakes)
+		assert.ErrorContains(t, mistakes.Err(), "does not begin with https")
+		assert.Equal(t, statuses{400, 402, 404, 429}, s.AppRejectStatus)
 		assert.Equal(t, statuses{}, s.AppDoneStatus)
 	}
 }
@@ -53,7 +57,7 @@ func TestAppMistakes(t *testing.T) {
 		"RELAY_APP_URL: is required, since RELAY_APP_BATCH is set": {"APP_BATCH=5"},
 		"RELAY_APP_URL: want a URL":                                {"APP_URL=payments"},
 		"RELAY_APP_BATCH: needs envelopes":                         {url, "APP_BATCH=5", "APP_BODY=value"},
-		"RELAY_APP_REJECT_STATUS: has 409, which means":            {url, "APP_REJECT_STATUS=4xx", "APP_DONE_STATUS=409"},
+		"RELAY_APP_REJECT_STATUS: has a 2xx":                       {url, "APP_REJECT_STATUS=202"},
 		"RELAY_APP_DONE_STATUS: want HTTP status codes":            {url, "APP_DONE_STATUS=conflict"},
 		"RELAY_APP_CA: want a CA's certificate":                    {url, "APP_CA_FILE=" + write(t, "not\npem")},
 		"RELAY_STATE_KEY: has no effect":                           {url, "APP_BODY=value", "STATE_KEY=.key"},

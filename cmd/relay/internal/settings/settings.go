@@ -37,8 +37,8 @@ type Settings struct {
 	AppConcurrency  count         `env:"APP_CONCURRENCY" envDefault:"16" help:"Calls at once per instance, even within one partition."`
 	AppOrder        appOrder      `env:"APP_ORDER" envDefault:"key" help:"Which records never overlap: those of one key, or those of one partition."`
 	AppBatch        limit         `env:"APP_BATCH" envDefault:"off" help:"Send arrays of up to so many envelopes, and take one result for each."`
-	AppRejectStatus statuses      `env:"APP_REJECT_STATUS" unset:"400,413,422" help:"The status codes that mean a bad record."`
-	AppDoneStatus   statuses      `env:"APP_DONE_STATUS" help:"Further status codes that mean done with no output, such as 409."`
+	AppRejectStatus statuses      `env:"APP_REJECT_STATUS" unset:"400,413,422" help:"The status codes that mean a bad record. A range, such as 4xx or 400-404, leaves out 401, 403, 407, 408 and 429."`
+	AppDoneStatus   statuses      `env:"APP_DONE_STATUS" help:"Further status codes that mean done with no output, such as 409. They win over the rejections."`
 	AppMaxAttempts  limit         `env:"APP_MAX_ATTEMPTS" envDefault:"off" help:"A record is bad once the app has answered 500 to it so often. No other failure counts."`
 	AppKeySalt      string        `env:"APP_KEY_SALT" help:"Goes into every Idempotency-Key. A new one makes the app act again on a replay."`
 	AppDrainTimeout time.Duration `env:"APP_DRAIN_TIMEOUT" envDefault:"3s" help:"How long the calls under way get to finish on a revoke or SIGTERM."`

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -48,6 +49,9 @@ func (s *Settings) keyer(name, what, program string, mistakes *Mistakes) mapping
 		return nil
 	}
 	keyer, err := jq.NewKeyer(what, program, jq.Options{Codec: s.Codec(), Vars: s.Vars})
+	if err != nil && mapping.IsEnvelopeField(program) {
+		err = fmt.Errorf("%w; did you mean .%s?", err, program)
+	}
 	mistakes.Add(prefix+name, err)
 	return keyer
 }

@@ -35,10 +35,10 @@ var functions = map[string]func(*machine, value) value{
 // methods take their input and one value.
 var methods = map[string]operator{
 	"has": has, "split": split, "join": join,
-	"startswith": func(m *machine, in, s value) value { return lazy.Bool(strings.HasPrefix(m.String(in), m.String(s))) },
-	"endswith":   func(m *machine, in, s value) value { return lazy.Bool(strings.HasSuffix(m.String(in), m.String(s))) },
-	"ltrimstr":   func(m *machine, in, s value) value { return lazy.Text(strings.TrimPrefix(m.String(in), m.String(s))) },
-	"rtrimstr":   func(m *machine, in, s value) value { return lazy.Text(strings.TrimSuffix(m.String(in), m.String(s))) },
+	"startswith": func(m *machine, in, s value) value { return lazy.Bool(strings.HasPrefix(m.String(in), m.reading(s))) },
+	"endswith":   func(m *machine, in, s value) value { return lazy.Bool(strings.HasSuffix(m.String(in), m.reading(s))) },
+	"ltrimstr":   func(m *machine, in, s value) value { return lazy.Text(strings.TrimPrefix(m.String(in), m.reading(s))) },
+	"rtrimstr":   func(m *machine, in, s value) value { return lazy.Text(strings.TrimSuffix(m.String(in), m.reading(s))) },
 }
 
 // failure keeps "if ... else error(...) end" an expression with one result.

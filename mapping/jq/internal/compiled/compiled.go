@@ -25,6 +25,10 @@ type Program struct {
 
 // Compile returns nil for a query that is all gojq's work anyway. The query must be one that gojq compiles.
 func Compile(query *gojq.Query, vars map[string]string) *Program {
+	// gojq's operators and interpolation call functions of such names, which a program may replace.
+	if slices.ContainsFunc(query.FuncDefs, func(def *gojq.FuncDef) bool { return def.Name == "tostring" || def.Name[0] == '_' }) {
+		return nil
+	}
 	c := &compiler{constants: new(lazy.Arena), environment: vars, defs: query.FuncDefs, visibleDefs: len(query.FuncDefs)}
 	bare := *query
 	bare.FuncDefs = nil

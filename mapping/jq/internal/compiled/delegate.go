@@ -2,6 +2,7 @@ package compiled
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 
 // delegateLimit bounds the parts of one run that gojq does. The mapper's own limit applies after that.
 const delegateLimit = 200 * time.Millisecond
+
+var catches, usesPaths = regexp.MustCompile(`try|\?`), regexp.MustCompile(`[^=!<>]= |del|path|pick`)
 
 // delegate has gojq run q.
 func (c *compiler) delegate(q *gojq.Query) expr {
@@ -30,11 +33,15 @@ func (c *compiler) delegate(q *gojq.Query) expr {
 	for name, value := range c.environment {
 		environ = append(environ, name+"="+value)
 	}
-	code, err := gojq.Compile(
-		&gojq.Query{FuncDefs: c.defs[:c.visibleDefs], Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: q}},
-		gojq.WithVariables(names), gojq.WithEnvironLoader(func() []string { return environ }))
+	query := &gojq.Query{FuncDefs: c.defs[:c.visibleDefs], Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: q}}
+	whole := query.String()
+	code, err := gojq.Compile(query, gojq.WithVariables(names), gojq.WithEnvironLoader(func() []string { return environ }))
 	// The program's functions would see such a variable in place of the real one.
 	usable := err == nil && !slices.Contains(names, "$ENV")
+	// A variable is a path only if it is the very input, which a copy is not. That fails, and a try would hide it.
+	if names != nil && catches.MatchString(whole) && usesPaths.MatchString(whole) {
+		usable = false
+	}
 
 	c.delegations++
 	return expr{delegated: true, many: func(m *machine, in value) {
