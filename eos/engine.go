@@ -20,7 +20,7 @@ import (
 
 const (
 	// memoryBudget is what an instance's partitions share for the records that they hold.
-	memoryBudget = 32 << 20
+	memoryBudget = 24 << 20
 	// finishTimeout is how long workers get to commit what they have mapped.
 	finishTimeout = 3 * time.Second
 	// closeTimeout is how long the clients then get to leave the group and close, which can hang without brokers.
