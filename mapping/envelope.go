@@ -50,9 +50,7 @@ func (c Codec) Open(r Record) (*Envelope, error) {
 	}
 	e := &Envelope{codec: c, record: r, headers: showHeaders(r.Headers), state: state, stateText: r.State}
 	e.fields = map[string]any{
-		"source": map[string]any{
-			"topic": r.Source.Topic, "partition": int(r.Source.Partition), "offset": int(r.Source.Offset),
-		},
+		"source":    showSource(r.Source),
 		"topic":     nil,
 		"key":       showBytes(r.Key),
 		"headers":   e.headers,
@@ -164,6 +162,10 @@ func strangeField[V any](fields map[string]V) (string, bool) {
 		return "", false
 	}
 	return slices.Min(strange), true
+}
+
+func showSource(s Position) map[string]any {
+	return map[string]any{"topic": s.Topic, "partition": int(s.Partition), "offset": int(s.Offset)}
 }
 
 // takeMetadata sets everything in r but its source and value.

@@ -40,8 +40,7 @@ func (e *Envelope) patchOf(result any) (map[string]any, error) {
 	}
 	if given := fields["source"]; given != nil {
 		source, isObject := given.(map[string]any)
-		own := e.record.Source
-		for name, want := range map[string]any{"topic": own.Topic, "partition": int(own.Partition), "offset": int(own.Offset)} {
+		for name, want := range showSource(e.record.Source) {
 			if got := source[name]; !isObject || got != nil && gojq.Compare(got, want) != 0 {
 				return nil, errors.New("its source is not that of the request")
 			}

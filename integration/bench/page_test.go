@@ -65,9 +65,6 @@ func ratio(a, b series) string {
 type table struct{ strings.Builder }
 
 func (t *table) head(names ...string) {
-	if t.Len() > 0 {
-		t.WriteString("\n")
-	}
 	t.row(names...)
 	t.WriteString("|" + strings.Repeat(" --- |", len(names)) + "\n")
 }

@@ -37,11 +37,7 @@ func compile(text string, vars map[string]string) (*program, error) {
 	if err != nil {
 		return nil, explainSyntax(text, err)
 	}
-	environ := make([]string, 0, len(vars))
-	for name, value := range vars {
-		environ = append(environ, name+"="+value)
-	}
-	code, err := gojq.Compile(query, gojq.WithEnvironLoader(func() []string { return environ }))
+	code, err := gojq.Compile(query, compiled.WithEnvironment(vars))
 	if err != nil {
 		if strings.HasSuffix(strings.TrimSpace(text), ".jq") {
 			err = fmt.Errorf("%w; to read the program from a file, set RELAY_MAPPING_FILE", err)

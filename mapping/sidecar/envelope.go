@@ -53,6 +53,9 @@ func (c *Client) checkEnvelope(r *mapping.Record) error {
 
 // checkValue returns a [*mapping.BadRecordError] if a value does not decode.
 func checkValue(format mapping.Format, value []byte) error {
+	if format == mapping.Text || format == mapping.Bytes { // Any bytes are a value.
+		return nil
+	}
 	if format == mapping.JSON && lazy.Valid(lazy.Trim(value)) {
 		return nil
 	}

@@ -13,4 +13,10 @@ type Budget struct {
 // NewBudget returns a budget of so many bytes.
 func NewBudget(bytes int64) *Budget { return &Budget{bytes: bytes} }
 
-func (b *Budget) share() int64 { return b.bytes / max(b.partitions.Load(), 1) }
+// sharers is the number of partitions, and at least 1.
+func (b *Budget) sharers() int64 { return max(b.partitions.Load(), 1) }
+
+func (b *Budget) share() int64 { return b.bytes / b.sharers() }
+
+// batchWeight is the weight that a partition's mapped records may always reach.
+func (b *Budget) batchWeight() int64 { return max(b.share()/2, minBatchWeight) }

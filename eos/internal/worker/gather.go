@@ -127,7 +127,7 @@ func (w *Worker) almostDone() bool {
 func (w *Worker) batchIsFull() bool {
 	q := &w.queue
 	return q.mapped >= w.maxRecords() ||
-		q.mappedWeight >= max(w.Budget.share()/2, minBatchWeight, min(q.held, borrowedBatchWeight))
+		q.mappedWeight >= max(w.Budget.batchWeight(), min(q.held, borrowedBatchWeight))
 }
 
 func (w *Worker) maxRecords() int {

@@ -91,12 +91,12 @@ func (l *lanes) remove(j *job) {
 	for _, in := range j.lanes {
 		if in.jobs[0], in.jobs = nil, in.jobs[1:]; len(in.jobs) == 0 {
 			delete(l.byName, in.name)
-		} else if next := in.jobs[0]; next.blockedIn == 1 {
-			next.blockedIn = 0
+			continue
+		}
+		next := in.jobs[0]
+		if next.blockedIn--; next.blockedIn == 0 {
 			l.blocked--
 			l.makeReady(next)
-		} else {
-			next.blockedIn--
 		}
 	}
 	j.lanes = nil

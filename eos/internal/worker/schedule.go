@@ -117,7 +117,7 @@ func (s *scheduler) admit(ctx context.Context) error {
 	// lane, nor with this partition's share of the calls.
 	rounds := int(s.Caller.DrainTimeout / 3 / s.Caller.TypicalCall())
 	longestLane := max(minLane, rounds)
-	mostBlocked := max(minLane, rounds*s.Caller.Concurrency*s.Caller.Batch/int(max(s.Budget.partitions.Load(), 1)))
+	mostBlocked := max(minLane, rounds*s.Caller.Concurrency*s.Caller.Batch/int(s.Budget.sharers()))
 	for len(s.jobs) < window && q.mapped+len(s.jobs) < len(q.entries) && ctx.Err() == nil {
 		e := &q.entries[q.mapped+len(s.jobs)]
 		if e.job == nil {
@@ -136,15 +136,21 @@ func (s *scheduler) admit(ctx context.Context) error {
 			break
 		}
 		e.job.placement = placement{}
-		if last := len(s.jobs) - 1; q.memory.store != nil && last < 0 {
-			e.job.clock = q.clockAfter(q.mapped).After(e.record)
-		} else if q.memory.store != nil {
-			e.job.clock = s.jobs[last].clock.After(e.record)
+		if q.memory.store != nil {
+			e.job.clock = s.lastClock().After(e.record)
 		}
 		s.jobs = append(s.jobs, e.job)
 		s.lanes.add(e.job, names)
 	}
 	return nil
+}
+
+// lastClock is the clock after the last record that is placed or finished.
+func (s *scheduler) lastClock() mapping.Clock {
+	if len(s.jobs) == 0 {
+		return s.queue.clockAfter(s.queue.mapped)
+	}
+	return s.jobs[len(s.jobs)-1].clock
 }
 
 func (s *scheduler) lanesOf(e *entry) []string {
@@ -206,7 +212,7 @@ func (s *scheduler) mayRun(j *job) bool {
 		return false
 	}
 	// The replies that wait for an earlier record take memory too.
-	return s.ahead < max(s.Budget.share()/2, minBatchWeight) || j == s.jobs[0]
+	return s.ahead < s.Budget.batchWeight() || j == s.jobs[0]
 }
 
 // finishJob shows a job's changes to the records behind it, and lets those run.

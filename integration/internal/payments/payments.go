@@ -45,7 +45,7 @@ type App struct {
 	mu      sync.Mutex
 	fault   Fault
 	calls   []Call
-	charged map[string]int64 // The order that each idempotency key has paid for.
+	charged map[string]bool // By idempotency key.
 	active  int
 	busiest int
 }
@@ -55,7 +55,7 @@ func New(t testing.TB, o *harness.Orders) *App {
 	port, err := cluster.FreePort()
 	require.NoError(t, err)
 	a := &App{
-		t: t, orders: o, address: fmt.Sprint("127.0.0.1:", port), charged: map[string]int64{}, keeps: o.Settings["STATE_KEY"] != "",
+		t: t, orders: o, address: fmt.Sprint("127.0.0.1:", port), charged: map[string]bool{}, keeps: o.Settings["STATE_KEY"] != "",
 	}
 	o.Settings = o.With(harness.Settings{"MAPPING": "", "APP_URL": "http://" + a.address + "/charge"})
 	t.Cleanup(a.Stop)
@@ -130,9 +130,7 @@ func (a *App) record(calls []Call) Fault {
 	a.active++
 	a.calls, a.busiest = append(a.calls, calls...), max(a.busiest, a.active)
 	for _, call := range calls {
-		if _, paid := a.charged[call.Source.IdempotencyKey]; !paid {
-			a.charged[call.Source.IdempotencyKey] = call.Value.ID
-		}
+		a.charged[call.Source.IdempotencyKey] = true
 	}
 	return a.fault
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"math"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -148,7 +149,7 @@ func (e *Envelope) add(result Value, p *parts) {
 	for i := range fields {
 		*p.named(fields[i].Name) = fields[i].Value
 	}
-	if p.state != e.state && !a.unchanged(p.state, e.state) {
+	if !a.unchanged(p.state, e.state) {
 		if e.state, e.stateText = p.state, nil; p.state.kind != Null {
 			e.stateText = bytes.Clone(a.Encode(p.state, Canonical))
 		}
@@ -193,7 +194,7 @@ func (e *Envelope) takeMetadata(out *mapping.Record, p *parts) {
 	if p.topic.kind != Null {
 		out.Topic = e.record.Topic
 		if topic := a.String(p.topic); topic != out.Topic {
-			out.Topic = string([]byte(topic)) // It may be a part of the whole value.
+			out.Topic = strings.Clone(topic) // It may be a part of the whole value.
 		}
 	}
 	if p.partition.kind != Null {

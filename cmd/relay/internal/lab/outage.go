@@ -18,7 +18,7 @@ type paymentApp struct {
 	failures int
 	calls    int
 	keys     map[string]bool
-	charges  map[string]int // By order.
+	charges  map[string]bool // By order.
 }
 
 func (a *paymentApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -32,7 +32,7 @@ func (a *paymentApp) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The worst case: it fails after it has charged, so the relay cannot know.
 	if key := r.Header.Get("Idempotency-Key"); !a.keys[key] {
 		a.keys[key] = true
-		a.charges[string(order)]++
+		a.charges[string(order)] = true
 	}
 	if !a.mended && a.calls > trouble {
 		a.failures++
@@ -65,7 +65,7 @@ func (l *lab) outage(ctx context.Context, name string, outage *Outage) error {
 	if err != nil {
 		return err
 	}
-	app := &paymentApp{keys: map[string]bool{}, charges: map[string]int{}}
+	app := &paymentApp{keys: map[string]bool{}, charges: map[string]bool{}}
 	server := &http.Server{Handler: app}
 	go func() { _ = server.Serve(listener) }() // If it ends early, the experiment runs out of time.
 	defer func() { _ = server.Close() }()

@@ -17,6 +17,17 @@ const delegateLimit = 200 * time.Millisecond
 
 var catches, usesPaths = regexp.MustCompile(`try|\?`), regexp.MustCompile(`[^=!<>]= |del|path|pick`)
 
+// WithEnvironment makes vars the $ENV of a program that gojq compiles.
+func WithEnvironment(vars map[string]string) gojq.CompilerOption {
+	return gojq.WithEnvironLoader(func() []string {
+		environ := make([]string, 0, len(vars))
+		for name, value := range vars {
+			environ = append(environ, name+"="+value)
+		}
+		return environ
+	})
+}
+
 // delegate has gojq run q.
 func (c *compiler) delegate(q *gojq.Query) expr {
 	var (
@@ -29,13 +40,9 @@ func (c *compiler) delegate(q *gojq.Query) expr {
 			names, slots = append(names, v.name), append(slots, v.slot)
 		}
 	}
-	var environ []string
-	for name, value := range c.environment {
-		environ = append(environ, name+"="+value)
-	}
 	query := &gojq.Query{FuncDefs: c.defs[:c.visibleDefs], Term: &gojq.Term{Type: gojq.TermTypeQuery, Query: q}}
 	whole := query.String()
-	code, err := gojq.Compile(query, gojq.WithVariables(names), gojq.WithEnvironLoader(func() []string { return environ }))
+	code, err := gojq.Compile(query, gojq.WithVariables(names), WithEnvironment(c.environment))
 	// The program's functions would see such a variable in place of the real one.
 	usable := err == nil && !slices.Contains(names, "$ENV")
 	// A variable is a path only if it is the very input, which a copy is not. That fails, and a try would hide it.
