@@ -85,7 +85,7 @@ func (k *Keyer) Key(ctx context.Context, r mapping.Record) (string, error) {
 }
 
 func (k *Keyer) keyFast(r mapping.Record) (key string, done bool) {
-	if k.isKey && r.Key != nil && utf8.Valid(r.Key) && !bytes.ContainsRune(r.Key, utf8.RuneError) {
+	if k.isKey && r.Key != nil && utf8.Valid(r.Key) && !bytes.Contains(r.Key, []byte("\uFFFD")) {
 		return string(lazy.AppendBytes(make([]byte, 0, 64), r.Key, mapping.Text)), true
 	}
 	done = k.fast != nil && lazy.Try(func(a *lazy.Arena) {

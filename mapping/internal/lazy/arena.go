@@ -38,6 +38,7 @@ type Arena struct {
 	// These are the envelope's. The functions of its fields would move a record on the stack to the heap.
 	record mapping.Record
 	codec  mapping.Codec
+	shown  parts
 
 	members []Member
 	nodes   []node
@@ -74,7 +75,7 @@ func Try(work func(*Arena)) (finished bool) {
 		clear(a.members)
 		clear(a.nodes)
 		a.Stack, a.members, a.nodes, a.spent = a.Stack[:0], a.members[:0], a.nodes[:0], 0
-		a.record = mapping.Record{}
+		a.record, a.shown = mapping.Record{}, parts{}
 		arenas.Put(a)
 	}
 	return finished

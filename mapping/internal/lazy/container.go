@@ -3,8 +3,6 @@ package lazy
 import (
 	"slices"
 	"strings"
-
-	"github.com/eosrelay/relay/mapping"
 )
 
 // Member is a field of an object or, without a name, an item of an array.
@@ -15,11 +13,13 @@ type Member struct {
 
 // node has the members of an array or an object, once they have been asked for.
 type node struct {
-	text    string         // Its JSON, if it was read.
-	field   *mapping.Field // Or the field of the envelope whose parts it has.
+	text    string // Its JSON, if it was read.
 	members []Member
 	indexed bool
 	sorted  bool // By name, and each name once.
+	// isEnvelope says that it is the envelope of the arena's record, but for the changes.
+	isEnvelope bool
+	changes    []Member
 }
 
 // Array returns an array that keeps items.
@@ -71,6 +71,9 @@ func (a *Arena) Field(v Value, name string) (field Value, found bool) {
 		Require(v.kind == Null)
 		return Value{}, false
 	}
+	if v.node().isEnvelope {
+		return a.envelopeField(v.node(), name)
+	}
 	if !v.node().indexed {
 		a.index(v)
 	}
@@ -84,12 +87,15 @@ func (a *Arena) Field(v Value, name string) (field Value, found bool) {
 	}
 	a.Spend(len(fields))
 	for i := len(fields) - 1; i >= 0; i-- {
-		if fields[i].Name == name {
+		if sameName(fields[i].Name, name) {
 			return fields[i].Value, true
 		}
 	}
 	return Value{}, false
 }
+
+// sameName looks at the first bytes before it calls for a comparison.
+func sameName(x, y string) bool { return len(x) == len(y) && (x == "" || x[0] == y[0] && x == y) }
 
 func search(fields []Member, name string) (int, bool) {
 	low, high := 0, len(fields)
@@ -108,6 +114,11 @@ func (a *Arena) With(v Value, name string, field Value) Value {
 	var fields []Member
 	if v.kind != Null {
 		Require(v.kind == Object)
+		if v.node().isEnvelope {
+			if _, isField := indexOf(name); isField {
+				return a.setInEnvelope(v.node(), name, field)
+			}
+		}
 		fields = a.Of(v)
 	}
 	i, found := search(fields, name)
@@ -117,7 +128,7 @@ func (a *Arena) With(v Value, name string, field Value) Value {
 	}
 	changed := a.Members(i + 1 + len(rest))
 	copy(changed, fields[:i])
-	changed[i] = Member{name, field}
+	changed[i].Name, changed[i].Value = name, field
 	copy(changed[i+1:], rest)
 	return a.SortedObject(changed)
 }

@@ -84,8 +84,10 @@ func (c *Cursor) More(closing byte) (more bool) {
 
 // Name reads the name of a field, and its colon.
 func (c *Cursor) Name() string {
-	name := c.Text()
-	c.next = afterColon(c.text, c.next)
+	name, next, special := scanName(c.text, c.next)
+	if c.next = next; special {
+		return unescape(name)
+	}
 	return name
 }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"math"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -24,48 +23,13 @@ type Envelope struct {
 	Outputs []mapping.Record
 
 	arena *Arena
-	read  parts
 
 	state     Value // That of the latest result, or else the stored one.
 	stateText []byte
 	bytes     int
 }
 
-// fields are sorted by name, as an object's members are.
-var fields = sortedByName(mapping.EnvelopeFields())
-
-// fieldCount is a constant so that parts stay on the stack. It must equal len(fields). If it is less, Open panics.
-const fieldCount = 11
-
-// parts has a value for each of the fields.
-type parts [fieldCount]Value
-
-// The indexes of the fields that have rules of their own.
-var (
-	sourceAt, topicAt, keyAt    = indexOf("source", 0), indexOf("topic", 0), indexOf("key", 0)
-	headersAt, valueAt, stateAt = indexOf("headers", 0), indexOf("value", 0), indexOf("state", 0)
-	timerAt, windowAt, tableAt  = indexOf("timer", 0), indexOf("window", 0), indexOf("table", 0)
-)
-
-func sortedByName(declared []mapping.Field) []mapping.Field {
-	sorted := slices.SortedFunc(slices.Values(declared), func(a, b mapping.Field) int { return strings.Compare(a.Name, b.Name) })
-	for i := range sorted {
-		sorted[i].Parts = sortedByName(sorted[i].Parts)
-	}
-	return sorted
-}
-
-// indexOf searches from a field on, and round again. It gives up on a name that is no field's.
-func indexOf(name string, from uint) uint {
-	i := from
-	for fields[i].Name != name {
-		i = (i + 1) % fieldCount
-		Require(i != from)
-	}
-	return i
-}
-
-// Open makes e the envelope of r, and checks r's value. An arena has room for one envelope.
+// Open makes e the envelope of r, and checks what r has in JSON. An arena has room for one envelope.
 func (e *Envelope) Open(a *Arena, codec mapping.Codec, r *mapping.Record) {
 	codec.Source = cmp.Or(codec.Source, mapping.JSON)
 	codec.Target = cmp.Or(codec.Target, codec.Source)
@@ -73,46 +37,13 @@ func (e *Envelope) Open(a *Arena, codec mapping.Codec, r *mapping.Record) {
 	if !a.hasRoom {
 		a.free = min(a.free+freeCopies*(len(r.Value)+len(r.State)), budget)
 	}
-	e.Root = a.SortedObject(a.show(fields, &e.read))
-	e.state, e.stateText = e.read[stateAt], r.State
-}
-
-// show returns fields of the arena's record, and also leaves their values in read, unless that is nil.
-func (a *Arena) show(fields []mapping.Field, read *parts) []Member {
-	r, members, n := &a.record, a.Members(len(fields)), 0
-	for i := range fields {
-		var v Value
-		f := &fields[i]
-		switch {
-		case !f.In(r):
-			continue
-		case f.Number != nil:
-			if number, ok := f.Number(r); ok {
-				v = Int(number)
-			}
-		case f.Data != nil:
-			v = a.decode(f.Data(a.codec, r))
-		case f.Text != nil:
-			if f.False != nil && f.False(r) {
-				v = Bool(false)
-			} else if text, ok := f.Text(r); ok {
-				v = Text(text)
-			}
-		case f.Headers != nil:
-			v = a.showHeaders(f.Headers(r))
-		default:
-			v = a.newNode().as(Object) // Few mappings look into it.
-			v.node().field = f
-		}
-		if read != nil {
-			read[i] = v
-		}
-		if v.kind != Null || !f.Optional {
-			members[n].Name, members[n].Value = f.Name, v
-			n++
-		}
+	e.Root = a.envelopeWith(nil)
+	e.state, e.stateText = a.decode(r.State, mapping.JSON), r.State
+	a.shown.set(stateAt, e.state)
+	a.shown.set(valueAt, a.decode(r.Value, codec.Source))
+	if codec.JSONKeys {
+		a.shownPart(keyAt)
 	}
-	return members[:n]
 }
 
 func (a *Arena) decode(data []byte, format mapping.Format) Value {
@@ -153,50 +84,61 @@ func (a *Arena) encode(v Value, format mapping.Format, style Style) []byte {
 
 // Add takes one result of a mapping. One that has a source is the whole record, and any other a patch.
 func (e *Envelope) Add(result Value) {
-	var p parts
-	has := e.split(result, &p)
-	if has[sourceAt] {
-		Require(e.arena.unchanged(p[sourceAt], e.read[sourceAt]) && has[valueAt])
-	} else {
-		p = e.read
-		e.split(result, &p)
+	var given parts
+	e.split(result, &given)
+	if given.has(sourceAt) {
+		Require(e.arena.unchanged(given.values[sourceAt], e.arena.shownPart(sourceAt)))
+		if !result.node().isEnvelope {
+			Require(given.has(valueAt))
+			given.present = allParts // What it lacks is null.
+		}
 	}
-	e.add(&p)
+	e.add(&given)
 }
 
 // AddReply takes one envelope of an app's reply, which is always a patch.
 func (e *Envelope) AddReply(result Value) {
-	p := e.read
-	if e.split(result, &p)[sourceAt] && p[sourceAt].kind != Null {
-		for _, own := range e.arena.Of(e.read[sourceAt]) {
-			given, _ := e.arena.Field(p[sourceAt], own.Name)
-			Require(given.kind == Null || e.arena.Compare(given, own.Value) == 0)
+	var given parts
+	e.split(result, &given)
+	if source := given.values[sourceAt]; source.kind != Null {
+		for _, own := range e.arena.Of(e.arena.shownPart(sourceAt)) {
+			theirs, _ := e.arena.Field(source, own.Name)
+			Require(theirs.kind == Null || e.arena.Compare(theirs, own.Value) == 0)
 		}
 	}
-	e.add(&p)
+	e.add(&given)
 }
 
-// split sets the parts that a result has, and reports which those are.
-func (e *Envelope) split(result Value, p *parts) (has [fieldCount]bool) {
+// split sets the parts that a result has or, if it is the envelope itself, those that were set in it.
+func (e *Envelope) split(result Value, given *parts) {
 	Require(result.kind == Object)
-	if !result.node().indexed {
-		e.arena.index(result)
+	a, members := e.arena, result.node().changes
+	if !result.node().isEnvelope {
+		if !result.node().indexed {
+			a.index(result)
+		}
+		members = result.node().members // Sorting them would cost more than finding each.
 	}
-	given, i := result.node().members, uint(0) // Sorting them would cost more than finding each.
-	e.arena.Spend(len(given))
-	for n := range given {
-		i = indexOf(given[n].Name, i)
-		p[i], has[i] = given[n].Value, true
+	a.Spend(len(members))
+	for n := range members {
+		i, isField := indexOf(members[n].Name)
+		Require(isField && fields[i].In(&a.record))
+		given.set(i, members[n].Value)
 	}
-	Require(!has[tableAt] || e.arena.record.WritesRows)
-	Require(!has[timerAt] || fields[timerAt].In(&e.arena.record))
-	Require(!has[windowAt] || fields[windowAt].In(&e.arena.record) && (p[windowAt] == e.read[windowAt] || e.arena.Compare(p[windowAt], e.read[windowAt]) == 0))
-	return has
+	Require(!given.has(windowAt) || a.Compare(given.values[windowAt], a.shownPart(windowAt)) == 0)
 }
 
-func (e *Envelope) add(p *parts) {
-	a := e.arena
-	if state := p[stateAt]; !a.unchanged(state, e.state) {
+// partOf returns a part as a result leaves it.
+func (e *Envelope) partOf(given *parts, i partIndex) Value {
+	if given.has(i) {
+		return given.values[i]
+	}
+	return e.arena.shownPart(i)
+}
+
+func (e *Envelope) add(given *parts) {
+	a, r := e.arena, &e.arena.record
+	if state := e.partOf(given, stateAt); !a.unchanged(state, e.state) {
 		e.state, e.stateText = state, a.encode(state, mapping.JSON, Canonical)
 	}
 	if e.Outputs == nil {
@@ -205,12 +147,15 @@ func (e *Envelope) add(p *parts) {
 		e.Outputs = append(e.Outputs, mapping.Record{})
 	}
 	out := &e.Outputs[len(e.Outputs)-1]
-	out.Source, out.State, out.StateOnly = a.record.Source, e.stateText, p[topicAt].kind == False
-	if p[timerAt].kind != Null {
-		out.Timer = a.dueOf(p[timerAt])
+	out.Source, out.State = r.Source, e.stateText
+	out.StateOnly = (given.has(topicAt) || r.StateOnly) && e.partOf(given, topicAt).kind == False
+	if r.Moment != nil {
+		if timer := e.partOf(given, timerAt); timer.kind != Null {
+			out.Timer = a.dueOf(timer)
+		}
 	}
-	if table := p[tableAt].kind; !out.StateOnly || table != Null && table != False {
-		e.take(out, p)
+	if !out.StateOnly || e.partOf(given, tableAt).Truthy() {
+		e.take(out, given)
 	}
 	e.bytes += out.Size() + len(out.State)
 	if len(e.Outputs) > 1 && e.bytes > a.free && !a.hasRoom {
@@ -232,27 +177,57 @@ func (a *Arena) dueOf(timer Value) (due mapping.Clock) {
 }
 
 // take sets everything in out but its source, state and timer.
-func (e *Envelope) take(out *mapping.Record, p *parts) {
+func (e *Envelope) take(out *mapping.Record, given *parts) {
 	a, r := e.arena, &e.arena.record
-	for i := range fields {
-		switch f := &fields[i]; {
-		case f.SetText != nil && p[i].kind != Null && p[i].kind != False:
-			text, _ := f.Text(r)
-			if given := a.String(p[i]); given != text {
-				text = strings.Clone(given) // It may be a part of the whole value.
-			}
-			f.SetText(out, text)
-		case f.SetNumber != nil && p[i].kind != Null:
-			_, float, _ := p[i].Number()
-			Require(math.Abs(float) < 1<<53 && f.SetNumber(out, float, int64(float)))
+	for _, i := range settableParts {
+		if given.has(i) {
+			a.setPart(out, &fields[i], given.values[i])
+		} else {
+			keepPart(out, &fields[i], r)
 		}
 	}
-	out.Key, out.Value = r.Key, r.Value
-	if key, read := p[keyAt], e.read[keyAt]; key != read && (!a.codec.JSONKeys || !a.unchanged(key, read)) {
-		out.Key = a.encode(key, a.codec.Keys(), Canonical)
+	out.Key, out.Value, out.Headers = r.Key, r.Value, r.Headers
+	if given.has(keyAt) {
+		if key, shown := given.values[keyAt], a.shownPart(keyAt); key != shown && (!a.codec.JSONKeys || !a.unchanged(key, shown)) {
+			out.Key = a.encode(key, a.codec.Keys(), Canonical)
+		}
 	}
-	out.Headers = a.takeHeaders(p[headersAt], r.Headers, e.read[headersAt])
-	if a.codec.Source != a.codec.Target || !a.unchanged(p[valueAt], e.read[valueAt]) {
-		out.Value = a.encode(p[valueAt], a.codec.Target, AsRead)
+	if given.has(headersAt) {
+		out.Headers = a.takeHeaders(given.values[headersAt], r.Headers, a.shownPart(headersAt))
 	}
+	if value := e.partOf(given, valueAt); a.codec.Source != a.codec.Target || !a.unchanged(value, a.shownPart(valueAt)) {
+		out.Value = a.encode(value, a.codec.Target, AsRead)
+	}
+}
+
+func (a *Arena) setPart(out *mapping.Record, f *mapping.Field, v Value) {
+	switch {
+	case f.SetText != nil && v.Truthy():
+		text, _ := f.Text(&a.record)
+		if given := a.String(v); given != text {
+			text = strings.Clone(given) // It may be a part of the whole value.
+		}
+		f.SetText(out, text)
+	case f.SetNumber != nil && v.kind != Null:
+		_, number, _ := v.Number()
+		setNumber(out, f, number)
+	}
+}
+
+// keepPart is setPart for what the envelope of r shows.
+func keepPart(out *mapping.Record, f *mapping.Field, r *mapping.Record) {
+	switch {
+	case !f.In(r) || f.False != nil && f.False(r):
+	case f.SetText != nil:
+		text, _ := f.Text(r)
+		f.SetText(out, text)
+	default:
+		if n, ok := f.Number(r); ok {
+			setNumber(out, f, float64(n))
+		}
+	}
+}
+
+func setNumber(out *mapping.Record, f *mapping.Field, number float64) {
+	Require(math.Abs(number) < 1<<53 && f.SetNumber(out, number, int64(number)))
 }

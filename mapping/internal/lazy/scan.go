@@ -1,6 +1,7 @@
 package lazy
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -47,8 +48,8 @@ func (a *Arena) container(text string) Value {
 
 // index finds the members of an array or an object, and returns where its text ends.
 func (a *Arena) index(v Value) int {
-	if n := v.node(); n.field != nil {
-		n.members, n.indexed, n.sorted = a.show(n.field.Parts, nil), true, true
+	if n := v.node(); n.isEnvelope {
+		a.indexEnvelope(n)
 		return 0
 	}
 	s, first := v.node().text, len(a.members)
@@ -60,13 +61,10 @@ func (a *Arena) index(v Value) int {
 		a.members = append(a.members, Member{})
 		member := &a.members[len(a.members)-1]
 		if v.kind == Object {
-			Require(at(s, i) == '"')
-			end, special := scanString(s, i+1)
-			member.Name = s[i+1 : end]
-			if special {
+			var special bool
+			if member.Name, i, special = scanName(s, i); special {
 				member.Name = unescape(member.Name)
 			}
-			i = afterColon(s, end+1)
 		}
 		i, more = afterItem(s, a.read(&member.Value, s, i), closing)
 	}
@@ -85,6 +83,11 @@ func (a *Arena) read(v *Value, s string, i int) (end int) {
 		}
 		return end + 1
 	}
+	if c <= '9' {
+		end = skipNumber(s, i)
+		*v = textual(Number, written, s[i:end])
+		return end
+	}
 	end = skip(s, i, 1)
 	switch c {
 	case '{', '[':
@@ -93,9 +96,6 @@ func (a *Arena) read(v *Value, s string, i int) (end int) {
 		v.kind = True
 	case 'f':
 		v.kind = False
-	case 'n':
-	default:
-		*v = textual(Number, written, s[i:end])
 	}
 	return end
 }
@@ -111,9 +111,7 @@ func skip(s string, i, depth int) int {
 		i = skipSpace(s, i+1)
 		for more := at(s, i) != c+2; more; {
 			if c == '{' {
-				Require(at(s, i) == '"')
-				end, _ := scanString(s, i+1)
-				i = afterColon(s, end+1)
+				_, i, _ = scanName(s, i)
 			}
 			i, more = afterItem(s, skip(s, i, depth+1), c+2)
 		}
@@ -137,20 +135,30 @@ func at(s string, i int) byte {
 }
 
 func skipSpace(s string, i int) int {
-	for i < len(s) && jsonvalue.IsSpace(s[i]) {
+	for at(s, i)-1 < ' ' && jsonvalue.IsSpace(s[i]) {
 		i++
 	}
 	return i
 }
 
-func afterColon(s string, i int) int {
-	i = skipSpace(s, i)
-	Require(at(s, i) == ':')
-	return skipSpace(s, i+1)
+// scanName returns a field's name as it is written, where its value begins, and whether it has or needs an escape.
+func scanName(s string, i int) (name string, value int, special bool) {
+	Require(at(s, i) == '"')
+	end := skipPlain(s, i+1)
+	if rest := s[end:]; len(rest) > 2 && rest[:2] == `":` && rest[2] > ' ' {
+		return s[i+1 : end], end + 2, false
+	}
+	end, special = scanString(s, end)
+	colon := skipSpace(s, end+1)
+	Require(at(s, colon) == ':')
+	return s[i+1 : end], skipSpace(s, colon+1), special
 }
 
 // afterItem returns where the next item begins, or else where the closing bracket is.
 func afterItem(s string, i int, closing byte) (next int, more bool) {
+	if at(s, i) == ',' && at(s, i+1) > ' ' {
+		return i + 1, true
+	}
 	i = skipSpace(s, i)
 	if at(s, i) == ',' {
 		return skipSpace(s, i+1), true
@@ -186,32 +194,50 @@ func skipNumber(s string, i int) int {
 	return i
 }
 
-func skipDigits(s string, from int) int {
-	i := from
-	for i < len(s) && s[i]-'0' <= 9 {
+// The next two functions look at eight bytes at once. Each term sets the high bit of the first byte that ends the run.
+// What it does to later ones does not matter.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// wordAt returns the eight bytes from i on, which the caller knows s to have.
+func wordAt(s string, i int) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData(s)), i))[:])
+}
+
+func skipDigits(s string, i int) int {
+	Require(at(s, i)-'0' <= 9)
+	for ; i <= len(s)-8; i += 8 {
+		w := wordAt(s, i) ^ ones*'0'
+		if found := (w + ones*(0x80-10) | w) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for at(s, i)-'0' <= 9 {
 		i++
 	}
-	Require(i > from)
 	return i
 }
 
 // skipPlain returns the first index from i on that has a quote, a backslash, or a byte that is not printable ASCII.
 func skipPlain(s string, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(s); i += 8 {
-		b := s[i : i+8]
-		w := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
-			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
-		// Each term sets the high bit of the first such byte. What it does to later ones does not matter.
-		if found := ((w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones) | (w - ones*' ') | (w + ones) | w) & highs; found != 0 {
+	for ; i <= len(s)-8; i += 8 {
+		w := wordAt(s, i)
+		// Flipping the second bit puts the quote right above the control characters.
+		if found := ((w ^ ones*2 - ones*'!') | (w ^ ones*'\\' - ones) | (w + ones)) & highs; found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
-	for i < len(s) && ' ' <= s[i] && s[i] <= '~' && s[i] != '"' && s[i] != '\\' {
+	for uint(i) < uint(len(s)) && isPlain[s[i]] {
 		i++
 	}
 	return i
 }
+
+var isPlain = func() (table [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
 
 // scanString returns the index of the closing quote, and whether the string has or needs an escape.
 func scanString(s string, i int) (end int, special bool) {

@@ -78,6 +78,19 @@ func TestSamplesWithBytesChanged(t *testing.T) {
 	}
 }
 
+// The scanner reads eight bytes at a time, and what is left over one by one.
+func TestEveryByteAtEveryPositionOfAStringAndANumber(t *testing.T) {
+	for _, text := range []string{`"0123456789 !#[]}~xyz"`, `{"0123456789":12345678901234567890,"":1}`} {
+		for at := range len(text) {
+			for c := range 256 {
+				data := []byte(text)
+				data[at] = byte(c)
+				agree(t, data)
+			}
+		}
+	}
+}
+
 func TestWorkIsBounded(t *testing.T) {
 	require.False(t, Valid([]byte(strings.Repeat("[", 1<<20))))
 	require.False(t, Try(func(a *Arena) {

@@ -82,7 +82,7 @@ func (c *compiler) fixedObject(fields []field) expr {
 	e := expr{one: func(m *machine, in value) value {
 		members := m.Members(len(fields))
 		for i := range fields {
-			members[i] = lazy.Member{Name: fields[i].name, Value: fields[i].value.one(m, in)}
+			members[i].Name, members[i].Value = fields[i].name, fields[i].value.one(m, in)
 		}
 		return m.SortedObject(members)
 	}}
