@@ -17,6 +17,9 @@ type plan struct {
 	entries int // How many it has.
 	next    checkpoint.Checkpoint
 	streak  int
+	// sampled are the entries that have a span, and allSkipped says that a bad one has cost all the others their outputs.
+	sampled    []*entry
+	allSkipped bool
 }
 
 // Batch implements [worker.Processor].
@@ -25,7 +28,7 @@ func (p *Processor) Batch(ctx context.Context, maxItems int) (*worker.Batch, err
 	entries, streak, stop := p.untilStop(q.finished[:min(len(q.finished), maxItems)])
 	batch := &worker.Batch{Items: make([]*worker.Item, len(entries)), Next: p.committed, Stop: stop}
 	batch.Report.Records = make([]status.RecordCounts, len(p.partition.Topics))
-	var bad []*entry
+	var bad, sampled []*entry
 	parkedKeys := p.committed.State.Parked.Keys
 	for i := range entries {
 		e := &entries[i]
@@ -39,11 +42,14 @@ func (p *Processor) Batch(ctx context.Context, maxItems int) (*worker.Batch, err
 		} else if e.parking == nil || e.parking.kind == releases {
 			p.count(e, p.countsOf(batch, e))
 		}
+		if p.config.Tracer != nil {
+			e.stampOutputs()
+		}
+		if e.span != nil {
+			sampled = append(sampled, e)
+		}
 	}
 	batch.Report.Samples = samplesOf(entries)
-	if p.config.Tracer != nil {
-		stampOutputs(entries)
-	}
 	if bad != nil {
 		p.applyPolicy(batch, bad)
 	}
@@ -68,7 +74,7 @@ func (p *Processor) Batch(ctx context.Context, maxItems int) (*worker.Batch, err
 	if parked := &batch.Next.State.Parked; parked.Records > 0 {
 		parked.Keys = parkedKeys
 	}
-	p.pending = plan{entries: len(entries), next: batch.Next, streak: streak}
+	p.pending = plan{entries: len(entries), next: batch.Next, streak: streak, sampled: sampled, allSkipped: bad != nil && p.config.OnError == SkipBatch}
 	return batch, err
 }
 
@@ -212,9 +218,7 @@ func (p *Processor) Committed(ctx context.Context) error {
 	if p.parker != nil {
 		p.parker.committed(p.queue.finished[:n])
 	}
-	if p.config.Tracer != nil {
-		p.endSpans(p.queue.finished[:n])
-	}
+	p.endSpans()
 	p.queue.dropFinished(n)
 	p.queue.dropBelow(through.offset)
 	if p.scheduler != nil {

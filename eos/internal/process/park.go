@@ -41,7 +41,7 @@ func (k *parker) parkRecord(visit *mapping.Visit, clocks mapping.Clocks, bad *ma
 	stored := &state.Parked{Record: e.source[0], Failure: failureOf(bad)}
 	addNames(stored, visit)
 	stored.Turn = k.index.turnBehind(stored.OrderNames(), 2*int64(clocks.Watermark)+1)
-	delete(k.refused, recordName(e.item.Offset))
+	delete(k.refused, recordName(e.offset))
 	step := &parkingStep{kind: parks, failure: stored.Failure}
 	changes := []mapping.Change{k.add(stored, clocks, step)}
 	k.queue.overlay.add(changes)

@@ -282,7 +282,7 @@ func (p *Processor) finishRecord(ctx context.Context) (finished bool, err error)
 	if p.config.Provenance || !p.config.Step.CopyInPlace(&e.source[0]) { // A dead letter must not get the provenance header.
 		result, err = p.config.Step.Apply(ctx, e.source[0], &q.overlay, now.Record)
 	}
-	bad, err := p.takeResult(&e.source[0], e.item.Offset, result, err)
+	bad, err := p.takeResult(&e.source[0], e.offset, result, err)
 	if p.parker.parksFor(bad) { // That takes the names which only a visit tells.
 		return p.finishInTime(ctx)
 	}
@@ -344,7 +344,7 @@ func (p *Processor) ownBatchWeight() int64 {
 func (p *Processor) batchIsFull(maxItems int) bool {
 	q := &p.queue
 	return len(q.finished) >= maxItems ||
-		q.finishedWeight >= minBatchWeight && q.finishedWeight >= max(p.ownBatchWeight(), min(q.held, borrowedBatchWeight))
+		q.finishedWeight >= min(q.held, borrowedBatchWeight) && q.finishedWeight >= p.ownBatchWeight()
 }
 
 // Close implements [worker.Processor].

@@ -11,21 +11,34 @@ import (
 	"github.com/eosrelay/relay/mapping"
 )
 
+// origin is what an entry has from the start, and keeps however often it is mapped.
+type origin struct {
+	source      *[1]mapping.Record // As an array, so that a copy can be its own list of outputs.
+	job         *job               // Nil without an app.
+	span        *tracing.Span      // Nil unless it is sampled.
+	cost        int64              // The memory that the record takes.
+	leaderEpoch int32
+	skipLogged  bool
+	// knownHeaderless spares a look at a record that has long left the processor's cache.
+	knownHeaderless bool
+}
+
+// waitingRecord is one that is read, and not yet finished.
+type waitingRecord struct {
+	offset int64
+	origin
+}
+
 // entry is a source record or a timer that fires, met in its turn or released, and what has come of it.
 type entry struct {
-	item    worker.Item
-	source  *[1]mapping.Record // As an array, so that a copy can be its own list of outputs.
-	timer   *firing            // Nil for a record that was read.
-	clocks  mapping.Clocks     // The partition's, after this entry.
-	job     *job               // Nil without an app.
-	parking *parkingStep       // Nil unless it parks or releases something.
-	span    *tracing.Span      // Nil unless it is sampled.
-	// cost is the memory that the record takes, and weight the memory that writing its item takes.
-	cost, weight int64
+	item worker.Item
+	origin
+	timer   *firing        // Nil for a record that was read.
+	parking *parkingStep   // Nil unless it parks or releases something.
+	clocks  mapping.Clocks // The partition's, after this entry.
+	weight  int64          // The memory that writing its item takes.
 	// undeliverable is why the broker refused the record's dead letter.
 	undeliverable error
-	leaderEpoch   int32
-	skipLogged    bool
 }
 
 // wasParked reports whether the entry is for a record or a timer that has had its turn before.
@@ -62,12 +75,13 @@ type queue struct {
 
 	// Between them, finished and then waiting have every record from offset start up to end, in order. The finished
 	// entries have their items, and only those include timers.
-	finished, waiting []entry
-	start, end        int64
-	array             []entry // What waiting is a part of.
-	held              int64   // The cost of the records.
-	finishedWeight    int64
-	caughtUp          bool // The last delivery reached the end of the log.
+	finished       []entry
+	waiting        []waitingRecord
+	start, end     int64
+	array          []waitingRecord // What waiting is a part of.
+	held           int64           // The cost of the records.
+	finishedWeight int64
+	caughtUp       bool // The last delivery reached the end of the log.
 	// revision changes whenever what lies beyond the finished entries is dropped or undone.
 	revision int
 }
@@ -81,21 +95,24 @@ func (q *queue) add(d worker.Delivery) {
 			offset = d.Offsets[i]
 		}
 		if offset >= q.start { // A redrive's source reads on through what another redrive has committed.
-			q.waiting = append(q.waiting, entry{item: worker.Item{Offset: offset}, source: (*[1]mapping.Record)(d.Records[i:]), cost: worker.Cost(r), leaderEpoch: d.LeaderEpoch})
-			q.held += q.waiting[len(q.waiting)-1].cost
+			cost := worker.Cost(r)
+			q.waiting = append(q.waiting, waitingRecord{offset, origin{
+				source: (*[1]mapping.Record)(d.Records[i:]), cost: cost, leaderEpoch: d.LeaderEpoch, knownHeaderless: len(r.Headers) == 0,
+			}})
+			q.held += cost
 		}
 	}
 	q.end, q.caughtUp = max(q.end, d.NextOffset), d.CaughtUp
 }
 
-// makeRoom moves the waiting entries back to the start of their array when they have reached its end.
+// makeRoom moves the waiting records back to the start of their array when they have reached its end.
 func (q *queue) makeRoom(more int) {
 	need := len(q.waiting) + more
 	if need <= cap(q.waiting) {
 		return
 	}
 	if need > len(q.array)*3/4 || need < len(q.array)/16 {
-		q.array = make([]entry, need*3/2)
+		q.array = make([]waitingRecord, need*3/2)
 	}
 	old := q.waiting
 	q.waiting = q.array[:copy(q.array, old)]
@@ -128,32 +145,30 @@ const idleEntries = 2048
 // dropBelow forgets the records below an offset, which are committed, and the timers that fired before them.
 func (q *queue) dropBelow(offset int64) {
 	q.start, q.end = offset, max(q.end, offset)
-	below := func(entries []entry) int {
-		n, _ := slices.BinarySearchFunc(entries, offset, func(e entry, offset int64) int { return cmp.Compare(e.item.Offset, offset) })
-		return n
-	}
-	if n := below(q.finished); n > 0 {
+	if n, _ := slices.BinarySearchFunc(q.finished, offset, func(e entry, offset int64) int { return cmp.Compare(e.item.Offset, offset) }); n > 0 {
 		q.dropFinished(n)
 	}
-	for range below(q.waiting) {
+	for len(q.waiting) > 0 && q.waiting[0].offset < offset {
 		q.held -= q.waiting[0].cost
 		q.dropFirstWaiting()
 		q.revision++
 	}
 }
 
-func (q *queue) dropFirstWaiting() { q.waiting[0], q.waiting = entry{}, q.waiting[1:] }
+func (q *queue) dropFirstWaiting() { q.waiting[0], q.waiting = waitingRecord{}, q.waiting[1:] }
 
 // finishRecord notes what came of the first waiting record. Its changes are in the overlay already.
 func (q *queue) finishRecord(result mapping.Result, clocks mapping.Clocks, bad *mapping.BadRecordError) {
-	q.finished = append(q.finished, q.waiting[0])
+	q.finished = append(q.finished, entry{})
+	e, first := &q.finished[len(q.finished)-1], &q.waiting[0]
+	e.item.Offset, e.origin = first.offset, first.origin
 	q.dropFirstWaiting()
 	q.fillLast(result, clocks, bad)
 }
 
 // finishTimer is finishRecord for a timer that has fired.
 func (q *queue) finishTimer(timer *firing, result mapping.Result, clocks mapping.Clocks, bad *mapping.BadRecordError) {
-	q.finished = append(q.finished, entry{item: worker.Item{Offset: q.offsetOfWaiting(0)}, source: &timer.record, timer: timer, span: timer.span})
+	q.finished = append(q.finished, entry{item: worker.Item{Offset: q.offsetOfWaiting(0)}, origin: origin{source: &timer.record, span: timer.span}, timer: timer})
 	q.fillLast(result, clocks, bad)
 }
 
@@ -203,7 +218,7 @@ func (q *queue) undoFrom(n int) {
 			q.parked.undo(e.parking)
 		}
 	}
-	var again []entry
+	var again []waitingRecord
 	for _, e := range q.finished[n:] {
 		q.finishedWeight -= e.weight
 		if !e.isRead() {
@@ -212,8 +227,7 @@ func (q *queue) undoFrom(n int) {
 		if e.wasParked() {
 			q.releases--
 		} else if e.timer == nil {
-			e.item, e.weight, e.undeliverable, e.parking = worker.Item{Offset: e.item.Offset}, 0, nil, nil
-			again = append(again, e)
+			again = append(again, waitingRecord{e.item.Offset, e.origin})
 		}
 	}
 	if again != nil {
@@ -239,7 +253,7 @@ func (q *queue) offsetAfter(n int) int64 {
 // offsetOfWaiting returns that of the nth waiting record or, without one, the lowest that it may have.
 func (q *queue) offsetOfWaiting(n int) int64 {
 	if n < len(q.waiting) {
-		return q.waiting[n].item.Offset
+		return q.waiting[n].offset
 	}
 	return q.end
 }

@@ -253,7 +253,7 @@ func (k *parker) giveUp(t *release, bad *mapping.BadRecordError) {
 // finish gives a release its entry, behind all that are finished.
 func (k *parker) finish(t *release, step *parkingStep, result mapping.Result, bad *mapping.BadRecordError) {
 	q := k.queue
-	e := entry{source: &t.source, timer: t.firing, parking: step, span: t.span}
+	e := entry{origin: origin{source: &t.source, span: t.span}, timer: t.firing, parking: step}
 	if t.answered {
 		e.job = &t.job
 	}

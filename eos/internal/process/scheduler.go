@@ -215,7 +215,7 @@ func (s *scheduler) nextJob(ctx context.Context) (*job, []string, error) {
 	}
 	e := &q.waiting[s.records]
 	if e.job == nil {
-		j := &job{rank: recordRank(e.item.Offset), span: e.span}
+		j := &job{rank: recordRank(e.offset), span: e.span}
 		if err := s.open(ctx, j, &e.source[0]); err != nil {
 			return nil, nil, err
 		}
@@ -248,7 +248,7 @@ func (s *scheduler) lastClocks() mapping.Clocks {
 }
 
 // keysOf returns the names of the queues in which a record keeps its order.
-func (s *scheduler) keysOf(e *entry) []string {
+func (s *scheduler) keysOf(e *waitingRecord) []string {
 	if s.caller.Serial {
 		return []string{""}
 	}

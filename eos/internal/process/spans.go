@@ -2,7 +2,6 @@ package process
 
 import (
 	"math/rand/v2"
-	"slices"
 
 	"github.com/eosrelay/relay/eos/internal/status"
 	"github.com/eosrelay/relay/eos/internal/tracing"
@@ -14,21 +13,19 @@ import (
 // outputs, and never a record, from which idempotency keys, state and dead letters are made.
 
 // startSpans is for records that have just been added.
-func (p *Processor) startSpans(entries []entry) {
+func (p *Processor) startSpans(records []waitingRecord) {
 	draws := rand.NewPCG(rand.Uint64(), rand.Uint64())
-	for i := range entries {
-		if span := p.config.Tracer.StartWith(&entries[i].source[0], draws.Uint64()); span != nil {
-			entries[i].span = span
+	for i := range records {
+		if span := p.config.Tracer.StartWith(&records[i].source[0], draws.Uint64()); span != nil {
+			records[i].span = span
 		}
 	}
 }
 
-// stampOutputs does no harm to entries that have been in a batch before.
-func stampOutputs(entries []entry) {
-	for i := range entries {
-		if e := &entries[i]; e.item.Bad == nil && (e.span != nil || len(e.source[0].Headers) > 0) {
-			e.item.Outputs = tracing.Stamp(e.span, &e.source[0], e.item.Outputs)
-		}
+// stampOutputs does no harm to an entry that has been in a batch before.
+func (e *entry) stampOutputs() {
+	if e.item.Bad == nil && (e.span != nil || !e.knownHeaderless) {
+		e.item.Outputs = tracing.Stamp(e.span, &e.source[0], e.item.Outputs)
 	}
 }
 
@@ -42,12 +39,10 @@ func (c *calls) traceCalls(jobs []*job, calls []mapping.Call) (request tracing.R
 	return request
 }
 
-// endSpans is for the entries of a batch that is committed.
-func (p *Processor) endSpans(entries []entry) {
-	skipsAll := p.config.OnError == SkipBatch && slices.ContainsFunc(entries, func(e entry) bool { return e.item.Bad != nil })
-	for i := range entries {
-		e := &entries[i]
-		if e.span == nil || e.parking != nil && e.parking.kind == tidies {
+// endSpans is for the latest batch, once that is committed.
+func (p *Processor) endSpans() {
+	for _, e := range p.pending.sampled {
+		if e.parking != nil && e.parking.kind == tidies {
 			continue
 		}
 		ending := tracing.Ending{Outcome: p.outcomeOf(e), Redriven: p.config.Author.Redriving, Released: e.wasParked()}
@@ -57,11 +52,12 @@ func (p *Processor) endSpans(entries []entry) {
 		case ending.Outcome == tracing.Parked && e.parking.failure != nil:
 			ending.Stage = e.parking.failure.Stage
 		}
-		if skipsAll {
+		if p.pending.allSkipped {
 			ending.Outcome = tracing.Skipped
 		}
 		e.span.End(ending)
 	}
+	p.pending.sampled = nil
 }
 
 func (p *Processor) outcomeOf(e *entry) tracing.Outcome {
@@ -90,11 +86,14 @@ func (p *Processor) abandonSpans(below int64) {
 	if p.config.Tracer == nil {
 		return
 	}
-	for _, entries := range [][]entry{p.queue.finished, p.queue.waiting} {
-		for i := range entries {
-			if e := &entries[i]; e.item.Offset < below {
-				e.span.Abandon()
-			}
+	for i := range p.queue.finished {
+		if e := &p.queue.finished[i]; e.item.Offset < below {
+			e.span.Abandon()
+		}
+	}
+	for _, r := range p.queue.waiting {
+		if r.offset < below {
+			r.span.Abandon()
 		}
 	}
 }

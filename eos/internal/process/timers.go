@@ -109,7 +109,7 @@ func (p *Processor) finishInTime(ctx context.Context) (finished bool, err error)
 	var visit mapping.Visit
 	defer visit.Close()
 	if err := visit.Open(ctx, p.config.Step, &e.source[0]); err != nil {
-		return false, p.outage(&e.source[0], e.item.Offset, err)
+		return false, p.outage(&e.source[0], e.offset, err)
 	}
 	then := p.advance(now, &e.source[0], visit.EventTime())
 	if then.Watermark > now.Watermark {
@@ -127,19 +127,19 @@ func (p *Processor) finishVisit(ctx context.Context, visit *mapping.Visit, then 
 	e := &q.waiting[0]
 	if k != nil {
 		if err := visit.NameState(ctx); err != nil {
-			return p.outage(&e.source[0], e.item.Offset, err)
+			return p.outage(&e.source[0], e.offset, err)
 		}
 	}
 	if k.inUse() {
 		if seenName, stateName := visit.Names(); k.index.holds(state.OrderNames(e.source[0].Key, seenName, stateName)) {
 			return k.parkRecord(visit, then, nil)
 		}
-		if len(k.refused) > 0 && k.refused[e.name()] != nil {
-			return k.parkRecord(visit, then, k.refused[e.name()])
+		if len(k.refused) > 0 && k.refused[recordName(e.offset)] != nil {
+			return k.parkRecord(visit, then, k.refused[recordName(e.offset)])
 		}
 	}
 	result, err := complete(ctx, visit, &q.overlay, p.shownClocks(then))
-	bad, err := p.takeResult(&e.source[0], e.item.Offset, result, err)
+	bad, err := p.takeResult(&e.source[0], e.offset, result, err)
 	if k.parksFor(bad) {
 		return k.parkRecord(visit, then, bad)
 	}
