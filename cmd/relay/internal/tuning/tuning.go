@@ -47,7 +47,7 @@ func paceCollector(previous time.Time) {
 // gcPercent gives a small heap more room than Go's default, which has a busy pipeline collect all the time, unless its
 // collections are far apart. A large heap gets less, since the default would double what a burst of large records takes.
 func gcPercent(liveBytes uint64, interval time.Duration) int {
-	const roomBytes, leastPercent, defaultPercent, mostPercent = 56 << 20, 25, 100, 300
+	const roomBytes, leastPercent, defaultPercent, mostPercent = 40 << 20, 25, 100, 300
 	percent := int(min(max(100*roomBytes/(liveBytes+1), leastPercent), mostPercent))
 	if interval > time.Second {
 		return min(percent, defaultPercent)
