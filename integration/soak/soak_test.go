@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/eosrelay/relay/integration/internal/checker"
 	"github.com/eosrelay/relay/integration/internal/cluster"
 	"github.com/eosrelay/relay/integration/internal/harness"
 	"github.com/eosrelay/relay/integration/internal/payments"
@@ -31,9 +32,10 @@ var (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// soak is six groups on three brokers: one classic, one under KIP-848 that writes to a second cluster, one with state,
-// timers and a database, one with windows, one with a join, and one that parks the key on which its app fails every other minute.
-// All of them export traces.
+// soak is six groups on three brokers: one in Avro with its mapping in a module, one under KIP-848 that computes with
+// decimals and writes to a second cluster, one with state, timers, a table and a database, one with windows and standby
+// copies, one with a join, and one that deduplicates and parks the key on which its app fails every other minute. All of
+// them export traces.
 type soak struct {
 	t      *testing.T
 	random *rand.Rand
@@ -51,6 +53,8 @@ type group struct {
 	running  []*harness.Process
 	stopFlow func()
 	start    func() *harness.Process
+	hooks    []kgo.Hook // Those of the orders' producer.
+	model    func() checker.Model
 }
 
 func TestSoak(t *testing.T) {
@@ -65,11 +69,11 @@ func TestSoak(t *testing.T) {
 	t.Cleanup(s.proxy.Close)
 	checkTracing := s.traceAll()
 	orders := func() *harness.Orders { return harness.NewOrders(harness.NewPipeline(t, s.kafka), 4) }
-	s.addGroup(orders(), nil)
+	s.addGroup(orders(), nil, s.inAvro, s.fromModule)
 	s.database, s.second = harness.StartPostgres(t), harness.StartKafka(t, 1, nil)
 	copied := orders()
 	copied.UseTargetCluster(s.second, copied.Target, copied.Audit)
-	s.addGroup(copied, harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": ""})
+	s.addGroup(copied, harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": "", "NUMBERS": "decimal"})
 	s.addGroup(orders().SetTimers().KeepBalances(s.database), nil)
 	s.addGroup(orders().CountInWindows(), nil)
 	s.addGroup(orders().Join(), nil)
@@ -79,7 +83,7 @@ func TestSoak(t *testing.T) {
 	app.Fail(func(w http.ResponseWriter, r *http.Request, call payments.Call) bool {
 		return time.Since(began)/time.Minute%2 == 0 && failing(w, r, call)
 	})
-	s.addGroup(parking, harness.Settings{"PARK_AFTER": "1s"})
+	s.addGroup(parking, harness.Settings{"PARK_AFTER": "1s", "DEDUPE_KEY": ".source.offset"})
 
 	faults, counts := s.faults(), map[string]int{}
 	names := slices.Sorted(maps.Keys(faults))
@@ -98,7 +102,8 @@ func TestSoak(t *testing.T) {
 	app.Fail(nil)
 	for _, g := range s.groups {
 		g.stopFlow()
-		g.Finish(g.running...)
+		g.Settle(g.running...)
+		g.Verify(g.model(), g.Audit)
 		t.Logf("%d records came through exactly once", g.End(g.Source))
 	}
 	app.Finish()
@@ -106,10 +111,13 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d: %v", *seed, counts)
 }
 
-func (s *soak) addGroup(orders *harness.Orders, changes harness.Settings) {
-	g := &group{Orders: orders}
+func (s *soak) addGroup(orders *harness.Orders, changes harness.Settings, features ...func(*group)) {
+	g := &group{Orders: orders, hooks: []kgo.Hook{upstream{}}, model: orders.Model}
 	g.Settings = g.With(changes, harness.Settings{"BROKERS": strings.Join(s.proxy.Addresses(), ",")})
-	g.Client = g.NewClient(kgo.WithHooks(upstream{}))
+	for _, turnOn := range features {
+		turnOn(g)
+	}
+	g.Client = g.NewClient(kgo.WithHooks(g.hooks...))
 	g.start = func() *harness.Process { return harness.Start(s.t, g.Settings, "", "run", s.tracing) }
 	g.running = []*harness.Process{g.start(), g.start()}
 	g.stopFlow = g.Flow(100)

@@ -149,6 +149,13 @@ func (o *Orders) recordsModel(sums map[string]int64) checker.Model {
 // Finish waits for the group to catch up, stops the instances, which must all still run, and verifies the topics.
 func (o *Orders) Finish(instances ...*Process) {
 	o.t.Helper()
+	o.Settle(instances...)
+	o.Verify(o.Model(), o.Audit)
+}
+
+// Settle is Finish without the verifying.
+func (o *Orders) Settle(instances ...*Process) {
+	o.t.Helper()
 	o.AwaitCaughtUp()
 	if o.parks() {
 		o.AwaitReleased()
@@ -157,5 +164,4 @@ func (o *Orders) Finish(instances ...*Process) {
 	for _, instance := range instances {
 		instance.Stop()
 	}
-	o.Verify(o.Model(), o.Audit)
 }
