@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -74,10 +72,10 @@ func (f avroFormat[T]) toJSON(data []byte) []byte {
 func (f avroFormat[T]) OnProduceRecordBuffered(r *kgo.Record) { r.Value = f.fromJSON(r.Value) }
 
 // inAvro has a group read its orders and write its payments in Avro.
-func (s *soak) inAvro(g *group) {
+func inAvro(t *testing.T, g *group) {
 	registry := srfake.New()
-	s.t.Cleanup(registry.Close)
-	orders, payments := register[order](s.t, registry, "orders"), register[payment](s.t, registry, "payments")
+	t.Cleanup(registry.Close)
+	orders, payments := register[order](t, registry, "orders"), register[payment](t, registry, "payments")
 	g.Settings = g.With(harness.Settings{"SOURCE_FORMAT": "avro", "SCHEMA_REGISTRY_URL": registry.URL(), "TARGET_SUBJECT": "payments"})
 	g.hooks = append(g.hooks, orders)
 	g.model = func() checker.Model {
@@ -92,11 +90,4 @@ func (s *soak) inAvro(g *group) {
 			return wants
 		}
 	}
-}
-
-// fromModule moves a group's mapping into a jq module.
-func (s *soak) fromModule(g *group) {
-	dir := s.t.TempDir()
-	require.NoError(s.t, os.WriteFile(filepath.Join(dir, "orders.jq"), []byte("def process: "+g.Settings["MAPPING"]+";"), 0o600))
-	g.Settings = g.With(harness.Settings{"MAPPING": `import "orders" as orders; orders::process`, "MAPPING_PATH": dir})
 }

@@ -32,10 +32,10 @@ var (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// soak is six groups on three brokers: one in Avro with its mapping in a module, one under KIP-848 that computes with
-// decimals and writes to a second cluster, one with state, timers, a table and a database, one with windows and standby
-// copies, one with a join, and one that deduplicates and parks the key on which its app fails every other minute. All of
-// them export traces.
+// soak is six groups on three brokers: one in Avro with its mapping in a module, one under KIP-848 that deduplicates,
+// computes with decimals and writes to a second cluster, one with state, timers, a table and a database, one with windows
+// and standby copies, one with a join, and one that parks the key on which its app fails every other minute. All of them
+// export traces.
 type soak struct {
 	t      *testing.T
 	random *rand.Rand
@@ -69,11 +69,11 @@ func TestSoak(t *testing.T) {
 	t.Cleanup(s.proxy.Close)
 	checkTracing := s.traceAll()
 	orders := func() *harness.Orders { return harness.NewOrders(harness.NewPipeline(t, s.kafka), 4) }
-	s.addGroup(orders(), nil, s.inAvro, s.fromModule)
+	s.addGroup(orders(), nil, inAvro, fromModule)
 	s.database, s.second = harness.StartPostgres(t), harness.StartKafka(t, 1, nil)
 	copied := orders()
 	copied.UseTargetCluster(s.second, copied.Target, copied.Audit)
-	s.addGroup(copied, harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": "", "NUMBERS": "decimal"})
+	s.addGroup(copied, harness.Settings{"CONSUMER_GROUP_PROTOCOL": "consumer", "CONSUMER_SESSION_TIMEOUT_MS": ""}, withDecimals, withRepeats)
 	s.addGroup(orders().SetTimers().KeepBalances(s.database), nil)
 	s.addGroup(orders().CountInWindows(), nil)
 	s.addGroup(orders().Join(), nil)
@@ -83,7 +83,7 @@ func TestSoak(t *testing.T) {
 	app.Fail(func(w http.ResponseWriter, r *http.Request, call payments.Call) bool {
 		return time.Since(began)/time.Minute%2 == 0 && failing(w, r, call)
 	})
-	s.addGroup(parking, harness.Settings{"PARK_AFTER": "1s", "DEDUPE_KEY": ".source.offset"})
+	s.addGroup(parking, harness.Settings{"PARK_AFTER": "1s"})
 
 	faults, counts := s.faults(), map[string]int{}
 	names := slices.Sorted(maps.Keys(faults))
@@ -111,11 +111,11 @@ func TestSoak(t *testing.T) {
 	t.Logf("seed %d: %v", *seed, counts)
 }
 
-func (s *soak) addGroup(orders *harness.Orders, changes harness.Settings, features ...func(*group)) {
+func (s *soak) addGroup(orders *harness.Orders, changes harness.Settings, features ...feature) {
 	g := &group{Orders: orders, hooks: []kgo.Hook{upstream{}}, model: orders.Model}
 	g.Settings = g.With(changes, harness.Settings{"BROKERS": strings.Join(s.proxy.Addresses(), ",")})
 	for _, turnOn := range features {
-		turnOn(g)
+		turnOn(s.t, g)
 	}
 	g.Client = g.NewClient(kgo.WithHooks(g.hooks...))
 	g.start = func() *harness.Process { return harness.Start(s.t, g.Settings, "", "run", s.tracing) }
