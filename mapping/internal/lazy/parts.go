@@ -11,9 +11,15 @@ import (
 // in which something has been set holds only those changes.
 
 // fields are sorted by name, as an object's members are.
-var fields = [fieldCount]mapping.Field(sortedByName(mapping.EnvelopeFields()))
+var fields = func() [fieldCount]mapping.Field {
+	declared := mapping.EnvelopeFields()
+	if len(declared) != fieldCount {
+		panic("fieldCount is not the number of the envelope's fields")
+	}
+	return [fieldCount]mapping.Field(sortedByName(declared))
+}()
 
-// fieldCount is a constant so that parts stay on the stack. It must be the number of the envelope's fields.
+// fieldCount is a constant so that parts stay on the stack.
 const fieldCount = 11
 
 // partIndex is an index into fields.
