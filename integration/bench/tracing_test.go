@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,7 +15,7 @@ import (
 	"github.com/eosrelay/relay/integration/internal/harness"
 )
 
-// BenchmarkTracing compares the rate and the CPU time with tracing off and with 1% sampled: by the relay, or by a producer
+// BenchmarkTracing compares the CPU time with tracing off and with 1% sampled: by the relay, or by a producer
 // that gives every record a traceparent.
 func BenchmarkTracing(b *testing.B) {
 	kafka, sink := startKafka(b), collector.StartForgetful(b)
@@ -35,28 +36,30 @@ func BenchmarkTracing(b *testing.B) {
 	plain, traced := sourceOf(b, kafka, 6, *records, orderBytes, copying, mapping), newSource(b, kafka, 6, copying, mapping)
 	traced.producer = traced.NewClient(kgo.MaxBufferedRecords(50_000), kgo.WithHooks(tracingProducer{}))
 	traced.fill(*records, orderBytes)
-	var cases []*throughputCase
-	for _, w := range []workload{copying, mapping} {
-		cases = append(cases, newCase(w.name, plain, w, off, sampling), newCase(w.name+", with traceparent", func() *source { return traced }, w, off, sampling))
-	}
-	runAll(b, 2**rounds+1, cases...) // The differences are small.
-	require.Positive(b, sink.Taken.Load(), "requests with spans")
 
-	compare := func(what string, measure func(*cost) series) string {
-		var t table
-		t.head(what, off.name, sampling.name, "ratio")
-		for _, c := range cases {
-			without, with := measure(c.of(off)), measure(c.of(sampling))
-			var ratios series // Within a round the two run one after the other.
-			for round := range min(len(without), len(with)) {
-				ratios = append(ratios, with[round]/without[round])
-			}
-			t.row(c.name, without.String(), with.String(), ratios.String())
+	var t table
+	t.head("µs of CPU a record", off.name, sampling.name, "ratio")
+	compare := func(name string, orders *source, w workload) {
+		filled := func() *source { return orders }
+		without, with := newCase(name, filled, w), newCase(name, filled, w)
+		var ratios series
+		for round := range 2**rounds - 1 {
+			// The machine's speed changes by more from one run to the next than tracing costs, so the two run at once.
+			var both sync.WaitGroup
+			both.Go(func() { without.run(b, off) })
+			both.Go(func() { with.run(b, sampling) })
+			both.Wait()
+			require.False(b, b.Failed(), "a run has failed")
+			ratios = append(ratios, with.of(sampling).cpuMicros[round]/without.of(off).cpuMicros[round])
 		}
-		return t.String()
+		t.row(name, without.of(off).cpuMicros.String(), with.of(sampling).cpuMicros.String(), ratios.String())
 	}
-	publish(b, "tracing", compare("records/s", func(c *cost) series { return c.rate })+"\n"+
-		compare("µs of CPU a record", func(c *cost) series { return c.cpuMicros }))
+	for _, w := range []workload{copying, mapping} {
+		compare(w.name, plain(), w)
+		compare(w.name+", with traceparent", traced, w)
+	}
+	require.Positive(b, sink.Taken.Load(), "requests with spans")
+	publish(b, "tracing", t.String())
 }
 
 // tracingProducer gives each record a traceparent, of which one in a hundred is sampled.
