@@ -17,9 +17,6 @@ type plan struct {
 	entries int // How many it has.
 	next    checkpoint.Checkpoint
 	streak  int
-	// sampled are the entries that have a span, and allSkipped says that a bad one has cost all the others their outputs.
-	sampled    []*entry
-	allSkipped bool
 }
 
 // Batch implements [worker.Processor].
@@ -28,7 +25,7 @@ func (p *Processor) Batch(ctx context.Context, maxItems int) (*worker.Batch, err
 	entries, streak, stop := p.untilStop(q.finished[:min(len(q.finished), maxItems)])
 	batch := &worker.Batch{Items: make([]*worker.Item, len(entries)), Next: p.committed, Stop: stop}
 	batch.Report.Records = make([]status.RecordCounts, len(p.partition.Topics))
-	var bad, sampled []*entry
+	var bad []*entry
 	parkedKeys := p.committed.State.Parked.Keys
 	for i := range entries {
 		e := &entries[i]
@@ -44,9 +41,6 @@ func (p *Processor) Batch(ctx context.Context, maxItems int) (*worker.Batch, err
 		}
 		if p.config.Tracer != nil {
 			e.stampOutputs()
-		}
-		if e.span != nil {
-			sampled = append(sampled, e)
 		}
 	}
 	batch.Report.Samples = samplesOf(entries)
@@ -74,7 +68,7 @@ func (p *Processor) Batch(ctx context.Context, maxItems int) (*worker.Batch, err
 	if parked := &batch.Next.State.Parked; parked.Records > 0 {
 		parked.Keys = parkedKeys
 	}
-	p.pending = plan{entries: len(entries), next: batch.Next, streak: streak, sampled: sampled, allSkipped: bad != nil && p.config.OnError == SkipBatch}
+	p.pending = plan{entries: len(entries), next: batch.Next, streak: streak}
 	return batch, err
 }
 
@@ -218,7 +212,9 @@ func (p *Processor) Committed(ctx context.Context) error {
 	if p.parker != nil {
 		p.parker.committed(p.queue.finished[:n])
 	}
-	p.endSpans()
+	if p.config.Tracer != nil {
+		p.endSpans(p.queue.finished[:n])
+	}
 	p.queue.dropFinished(n)
 	p.queue.dropBelow(through.offset)
 	if p.scheduler != nil {

@@ -160,7 +160,6 @@ func (p *Processor) dropCommitted(nextOffset int64) {
 // Discard implements [worker.Processor].
 func (p *Processor) Discard() {
 	p.abandonSpans(math.MaxInt64)
-	p.pending.sampled = nil
 	p.queue = queue{overlay: overlay{state: p.partition.State}, parked: p.queue.parked, revision: p.queue.revision + 1}
 	if p.parker != nil {
 		p.parker.loaded = false

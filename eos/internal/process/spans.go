@@ -2,6 +2,7 @@ package process
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/eosrelay/relay/eos/internal/status"
 	"github.com/eosrelay/relay/eos/internal/tracing"
@@ -39,10 +40,12 @@ func (c *calls) traceCalls(jobs []*job, calls []mapping.Call) (request tracing.R
 	return request
 }
 
-// endSpans is for the latest batch, once that is committed.
-func (p *Processor) endSpans() {
-	for _, e := range p.pending.sampled {
-		if e.parking != nil && e.parking.kind == tidies {
+// endSpans is for the entries of a batch that is committed.
+func (p *Processor) endSpans(entries []entry) {
+	skipsAll := p.config.OnError == SkipBatch && slices.ContainsFunc(entries, func(e entry) bool { return e.item.Bad != nil })
+	for i := range entries {
+		e := &entries[i]
+		if e.span == nil || e.parking != nil && e.parking.kind == tidies {
 			continue
 		}
 		ending := tracing.Ending{Outcome: p.outcomeOf(e), Redriven: p.config.Author.Redriving, Released: e.wasParked()}
@@ -52,12 +55,11 @@ func (p *Processor) endSpans() {
 		case ending.Outcome == tracing.Parked && e.parking.failure != nil:
 			ending.Stage = e.parking.failure.Stage
 		}
-		if p.pending.allSkipped {
+		if skipsAll {
 			ending.Outcome = tracing.Skipped
 		}
 		e.span.End(ending)
 	}
-	p.pending.sampled = nil
 }
 
 func (p *Processor) outcomeOf(e *entry) tracing.Outcome {
