@@ -38,9 +38,8 @@ func (e *Envelope) Open(a *Arena, codec mapping.Codec, r *mapping.Record) {
 		a.free = min(a.free+freeCopies*(len(r.Value)+len(r.State)), budget)
 	}
 	e.Root = a.envelopeWith(nil)
-	e.state, e.stateText = a.decode(r.State, mapping.JSON), r.State
-	a.shown.set(stateAt, e.state)
-	a.shown.set(valueAt, a.decode(r.Value, codec.Source))
+	e.state, e.stateText = a.shownPart(stateAt), r.State
+	a.shownPart(valueAt)
 	if codec.JSONKeys {
 		a.shownPart(keyAt)
 	}

@@ -194,7 +194,7 @@ func skipNumber(s string, i int) int {
 	return i
 }
 
-// The next two functions look at eight bytes at once. Each term sets the high bit of the first byte that ends the run.
+// skipDigits and skipPlain look at eight bytes at once. Each term sets the high bit of the first byte that ends the run.
 // What it does to later ones does not matter.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
 
